@@ -1,0 +1,1 @@
+"""The command set behind `axon` and `%axon`."""

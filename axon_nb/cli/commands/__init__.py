@@ -1,0 +1,1 @@
+"""Every click command in these modules joins the command set."""

@@ -1,0 +1,1 @@
+"""Entries, turns, the tree, placement and diffs. Pure: no I/O."""

@@ -1,0 +1,39 @@
+"""A reply while it is being written."""
+
+from collections.abc import Callable
+from dataclasses import replace
+
+from axon_nb.core.turns import UNKNOWN_USAGE, Entry, Json
+
+
+class Draft:
+    """What the model has said so far. It outlives a failure or an interrupt, so partial text is kept.
+
+    `on_change` gets each delta, or None when only `status` changed.
+    """
+
+    def __init__(self, on_change: Callable[[Entry | None], None] = lambda delta: None) -> None:
+        self.model: str | None = None
+        self.usage = UNKNOWN_USAGE
+        self.meta: Json = {}
+        self.status = ""
+        self._on_change = on_change
+        self._parts: dict[str, tuple[Entry, list[str], Json]] = {}
+
+    def add(self, delta: Entry) -> None:
+        """Start an entry, or grow the one with this id: text is appended and `data` is merged."""
+        _, chunks, data = self._parts.setdefault(delta.id, (delta, [], {}))
+        chunks.append(delta.text)
+        data.update(delta.data)
+        self.status = ""
+        self._on_change(delta)
+
+    def say(self, status: str) -> None:
+        """Tell the user what is being waited for: a retry, a download. It is shown and never stored."""
+        self.status = status
+        self._on_change(None)
+
+    @property
+    def entries(self) -> tuple[Entry, ...]:
+        parts = list(self._parts.values())
+        return tuple(replace(first, text="".join(chunks), data=dict(data)) for first, chunks, data in parts)

@@ -1,0 +1,47 @@
+"""Errors that a user can act on: one or two lines, with the cause and the remedy."""
+
+from collections.abc import Iterable
+
+
+class AxonError(Exception):
+    """The base of every expected failure."""
+
+    def _render_traceback_(self) -> list[str]:
+        """IPython shows these lines in place of a traceback, and still fails the cell."""
+        return [f"{type(self).__name__}: {self}"]
+
+
+class UsageError(AxonError):
+    """A bad option, name or input."""
+
+
+class ModelError(AxonError):
+    """The model could not be reached, or gave no complete reply."""
+
+
+class ContextOverflow(ModelError):
+    """The request is longer than the model can read."""
+
+
+class BudgetError(AxonError):
+    """The call would spend more than AXON_BUDGET allows."""
+
+
+class StoreError(AxonError):
+    """The store is locked, full, damaged, unreachable or from a newer release."""
+
+
+class ReplayMiss(AxonError):
+    """No recorded answer matches, and the model may not be asked."""
+
+
+class ErasedError(AxonError):
+    """The turn was redacted, or its thread deleted."""
+
+
+def suggest(word: str, known: Iterable[str]) -> str:
+    """A sentence that offers the nearest known word, or nothing."""
+    from difflib import get_close_matches
+
+    near = get_close_matches(word, list(known), n=1)
+    return f" Did you mean {near[0]!r}?" if near else ""

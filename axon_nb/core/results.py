@@ -1,0 +1,73 @@
+"""What a call returns."""
+
+from dataclasses import dataclass
+from datetime import datetime
+from typing import Any, Literal
+
+from axon_nb.core.turns import Entry, Turn, Usage
+
+
+@dataclass(frozen=True)
+class Receipt:
+    """Proof that a turn is stored.
+
+    `status` is `committed` when the turn is on the branch that the call named, `alternative` when it is
+    kept on another (`branch`), and `aside` when it is on none, like a failed turn or a row of `map`.
+    `head` is the tip of the named branch afterwards.
+    """
+
+    turn_id: str
+    parent_id: str | None
+    entry_ids: tuple[str, ...]
+    status: Literal["committed", "alternative", "aside"]
+    branch: str | None
+    head: str | None
+    committed_at: datetime
+    replayed: bool = False
+
+
+@dataclass(frozen=True, repr=False)
+class Result:
+    """One answer. `commit` is None only where nothing was stored, as for a stale answer in frozen mode.
+
+    `notices` are sentences for the user. `others` are the siblings from `n=` or several models.
+    `value` is the validated object when the call named a schema.
+    """
+
+    turn: Turn
+    thread: str
+    thread_id: str
+    branch: str
+    commit: Receipt | None = None
+    replayed: bool = False
+    stale: bool = False
+    notices: tuple[str, ...] = ()
+    others: tuple["Result", ...] = ()
+    value: Any = None
+
+    @property
+    def text(self) -> str:
+        return self.turn.text
+
+    @property
+    def entries(self) -> tuple[Entry, ...]:
+        return self.turn.entries
+
+    @property
+    def model(self) -> str | None:
+        return self.turn.model
+
+    @property
+    def usage(self) -> Usage:
+        return self.turn.usage
+
+    @property
+    def samples(self) -> tuple["Result", ...]:
+        """This answer and its siblings, in the order asked."""
+        return (self, *self.others)
+
+    def __str__(self) -> str:
+        return self.text
+
+    def __repr__(self) -> str:
+        return f"<Result {self.thread}/{self.branch} {self.turn.public_id[:8]}: {self.text!r}>"

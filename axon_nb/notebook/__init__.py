@@ -1,0 +1,1 @@
+"""Magics, cell position, recordings and the report runner."""

@@ -1,0 +1,152 @@
+"""Settings. Precedence: `%axon config`, the environment, the user's config file, the default."""
+
+import math
+import os
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any
+
+from axon_nb.core.errors import UsageError, suggest
+
+MODES = ("auto", "replay", "frozen", "fresh")
+SECRETS = ("api_key",)
+KNOWN = {
+    "model": "provider:model, `local`, or `local:<hub repo or .gguf>`",
+    "model_override": "a model that replaces every model that cells name",
+    "base_url": "an OpenAI-compatible server",
+    "api_key": "the key for base_url",
+    "store": "a DuckDB file or a postgresql:// URL",
+    "mode": ", ".join(MODES),
+    "budget": "the most that one kernel or run may spend, in US dollars",
+    "project": "a project name, in place of the project's folder",
+    "notebook": "the notebook's path, for runners that do not tell the kernel",
+    "author": "the name on your turns",
+}
+_DEFAULTS = {"model": "local", "mode": "auto", "budget": "5"}
+
+stated: dict[str, Any] = {}
+"""What `%axon config` has set in this process: settings, and defaults for cell options."""
+
+
+def folder(kind: str) -> Path:
+    """The user's `config`, `data` or `cache` folder. AXON_HOME holds all three if it is set."""
+    if home := os.environ.get("AXON_HOME"):
+        return Path(home).expanduser() / kind
+    import platformdirs
+
+    path: Path = getattr(platformdirs, f"user_{kind}_path")("axon_nb", appauthor=False)
+    return path
+
+
+def config_file() -> Path:
+    return folder("config") / "config.toml"
+
+
+_read: dict[tuple[Path, int, int], dict[str, Any]] = {}
+
+
+def _saved() -> dict[str, Any]:
+    path = config_file()
+    try:
+        stat = path.stat()
+    except OSError:
+        return {}
+    key = (path, stat.st_mtime_ns, stat.st_size)
+    if key not in _read:
+        import tomllib
+
+        try:
+            _read[key] = tomllib.loads(path.read_text(encoding="utf-8-sig"))
+        except (OSError, ValueError) as error:
+            raise UsageError(f"Cannot read {path}: {error}. Correct or remove it.") from None
+        for name in _read[key].keys() - KNOWN.keys():
+            del _read[key]
+            raise UsageError(f"{path} has an unknown setting {name!r}.{suggest(name, KNOWN)}")
+    return _read[key]
+
+
+def lookup(name: str) -> tuple[str | None, str]:
+    """A setting's value, and where it comes from."""
+    if name in stated:
+        return str(stated[name]), "%axon config"
+    if value := os.environ.get(variable := f"AXON_{name.upper()}", "").strip():
+        return value, variable
+    if name in (saved := _saved()):
+        return str(saved[name]), "config file"
+    return _DEFAULTS.get(name), "default"
+
+
+def get(name: str) -> str | None:
+    value, origin = lookup(name)
+    if value is not None:
+        check(name, value, origin)
+    return value
+
+
+def chosen(name: str) -> str | None:
+    """The value, unless it is only the default."""
+    return None if lookup(name)[1] == "default" else get(name)
+
+
+def check(name: str, value: str, origin: str) -> None:
+    if name == "mode" and value not in MODES:
+        raise UsageError(f"The mode {value!r} ({origin}) is unknown. Use one of {', '.join(MODES)}.")
+    if name == "budget":
+        _dollars(value, origin)
+
+
+def _dollars(value: str, origin: str) -> float:
+    try:
+        amount = float(value.removeprefix("$"))
+    except ValueError:
+        amount = math.nan
+    if not amount >= 0:
+        raise UsageError(
+            f"The budget {value!r} ({origin}) is not an amount. Give dollars, such as 20 or 0.5."
+        )
+    return amount
+
+
+def budget() -> float:
+    value, origin = lookup("budget")
+    return _dollars(str(value), origin)
+
+
+def store() -> str:
+    """A PostgreSQL URL, or the absolute path of a DuckDB file."""
+    value = get("store") or str(folder("data") / "axon.duckdb")
+    return (
+        value if "://" in value else _absolute.setdefault(value, os.path.realpath(Path(value).expanduser()))
+    )
+
+
+# A relative path keeps its first meaning, so that `%cd` does not switch stores.
+_absolute: dict[str, str] = {}
+
+
+def author() -> str:
+    import getpass
+
+    try:
+        return get("author") or os.environ.get("JUPYTERHUB_USER") or getpass.getuser()
+    except (KeyError, OSError):  # a container user with no name
+        return "user"
+
+
+def save(changes: Mapping[str, str | None]) -> Path:
+    """Write settings to the user's config file, which only they can read. None removes one."""
+    import tomlkit
+
+    path = config_file()
+    _saved()
+    document = tomlkit.parse(path.read_text(encoding="utf-8-sig") if path.exists() else "")
+    for name, value in changes.items():
+        if value is None:
+            document.pop(name, None)
+        else:
+            document[name] = value
+    path.parent.mkdir(parents=True, exist_ok=True)
+    path.touch(mode=0o600)
+    path.chmod(0o600)
+    path.write_text(tomlkit.dumps(document), encoding="utf-8")
+    return path

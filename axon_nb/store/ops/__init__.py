@@ -1,0 +1,1 @@
+"""The store's logic and SQL, written once for every engine."""

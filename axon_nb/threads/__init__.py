@@ -1,0 +1,1 @@
+"""The handles: read, replay or ask, commit. Every interface goes through here."""

@@ -1,0 +1,1 @@
+"""HTML and text for turns, timelines and diffs."""

@@ -1,0 +1,324 @@
+"""Fixtures that drive real JupyterLab, or Notebook 7, in Chromium.
+
+    def test_sum(lab):
+        notebook = lab.open(["x = 1", "x + 1"])
+        notebook.run_all()
+        assert notebook.texts() == ["", "2"]
+
+The server starts at the first `lab.open`, in the current folder and with the environment of that moment.
+Call `lab.start(...)` first to choose the front end or a base URL. An error on the browser's console
+fails the test; clear `lab.errors` where one is expected.
+"""
+
+import asyncio
+import json
+import os
+import secrets
+import shutil
+import subprocess
+import sys
+import time
+from pathlib import Path
+from urllib.parse import quote
+
+import nbformat
+import psutil
+import pytest
+from playwright.sync_api import sync_playwright
+
+LOOP = pytest.StashKey()
+TIMEOUT = 60  # Seconds. Only a failure waits this long, and the cores may be busy.
+
+# Nothing that reaches the network, and nothing that only slows the start.
+CONFIG = {
+    "ServerApp": {
+        "ip": "127.0.0.1",
+        "port": 0,
+        "allow_root": True,
+        "terminals_enabled": False,
+    },
+    "LanguageServerManager": {"autodetect": False},
+    "LabApp": {
+        "expose_app_in_browser": True,
+        "news_url": None,
+        "check_for_updates_class": "jupyterlab.NeverCheckForUpdate",
+        "extension_manager": "readonly",
+    },
+    "JupyterNotebookApp": {"expose_app_in_browser": True},
+}
+# The debugger logs an error when a kernel restarts.
+PAGE = {"disabledExtensions": {"@jupyterlab/debugger-extension": True}}
+SETTINGS = {
+    "apputils-extension/notification": {"fetchNews": "false", "checkForUpdates": False},
+    "docmanager-extension/plugin": {"autosave": False},
+    # Cells outside the viewport stay in the page, where locators can find them.
+    "notebook-extension/tracker": {"windowingMode": "none"},
+}
+
+
+def write_json(path, value):
+    path.parent.mkdir(parents=True, exist_ok=True)
+    path.write_text(json.dumps(value))
+
+
+class Notebook:
+    """An open notebook. Cells are given by index, and each method returns once its work is done."""
+
+    def __init__(self, lab, panel):
+        self.lab = lab
+        self.panel = panel
+
+    def js(self, body, arg=None):
+        """Run an async function body in the page, with `app`, `panel`, `cells` (the models) and `arg`."""
+        return self.panel.evaluate(
+            f"""async (panel, arg) => {{
+                const app = window.jupyterapp, cells = [...panel.model.cells];
+                {body}
+            }}""",
+            arg,
+        )
+
+    def command(self, name, index=None):
+        """Run one of Lab's commands on this notebook, with the cell at `index` selected."""
+        self.js(
+            """
+            app.shell.activateById(panel.id);
+            while (app.shell.currentWidget !== panel) await new Promise(requestAnimationFrame);
+            if (arg.index !== null) {
+                panel.content.deselectAll();
+                panel.content.activeCellIndex = arg.index;
+            }
+            await app.commands.execute(arg.name);
+            """,
+            {"name": name, "index": index},
+        )
+
+    def run(self, index):
+        self.command("notebook:run-cell", index)
+        return self.text(index)
+
+    def run_all(self):
+        self.command("notebook:run-all-cells")
+        return self.texts()
+
+    def wait_for_kernel(self):
+        self.lab.page.wait_for_function(
+            """panel => {
+                const kernel = panel.sessionContext.session?.kernel;
+                return panel.sessionContext.isReady && kernel?.connectionStatus === 'connected'
+                    && kernel.status === 'idle';
+            }""",
+            arg=self.panel,
+        )
+
+    def restart(self):
+        self.js("await panel.sessionContext.restartKernel()")
+        self.wait_for_kernel()
+
+    def change_kernel(self, name="python3"):
+        self.js("await panel.sessionContext.changeKernel({name: arg})", name)
+        self.wait_for_kernel()
+
+    def edit(self, index, source):
+        self.js("cells[arg[0]].sharedModel.setSource(arg[1])", [index, source])
+
+    def insert(self, index, source, kind="code"):
+        self.js("panel.model.sharedModel.insertCell(...arg)", [index, {"cell_type": kind, "source": source}])
+
+    def delete(self, index):
+        self.command("notebook:delete-cell", index)
+
+    def move(self, index, to):
+        self.js("panel.content.moveCell(...arg)", [index, to])
+
+    def rename(self, path):
+        """Move the file, as the file browser does. `path` is relative to the server's root."""
+        self.js("await app.serviceManager.contents.rename(panel.context.path, arg)", path)
+
+    def save(self):
+        """Save, and return the notebook as it is on disk."""
+        self.js("await panel.context.save()")
+        return nbformat.read(self.path, as_version=4)
+
+    @property
+    def path(self):
+        return self.lab.root / self.js("return panel.context.localPath")
+
+    def ids(self):
+        return self.js("return cells.map(cell => cell.id)")
+
+    def outputs(self, index):
+        """The cell's outputs, in the notebook format."""
+        return self.js("return cells[arg].toJSON().outputs ?? []", index)
+
+    def text(self, index):
+        """The cell's outputs as plain text; an error reads `Name: message`."""
+        parts = [
+            f"{output['ename']}: {output['evalue']}"
+            if output["output_type"] == "error"
+            else "".join(output.get("text") or output.get("data", {}).get("text/plain", ""))
+            for output in self.outputs(index)
+        ]
+        return "\n".join(part.rstrip("\n") for part in parts)
+
+    def texts(self):
+        return [self.text(index) for index in range(len(self.ids()))]
+
+    def cell(self, index):
+        """A Playwright locator for the cell, for what it draws."""
+        return self.lab.page.locator(f"[id='{self.js('return panel.id')}'] .jp-Cell").nth(index)
+
+
+class Lab:
+    """One Jupyter server and one browser page (`page`)."""
+
+    def __init__(self, browser, folder):
+        self.folder = folder
+        self.log = folder / "server.log"
+        self.token = secrets.token_hex(16)
+        self.server = None
+        self.errors = []
+        self.page = browser.new_page(viewport={"width": 1280, "height": 900})
+        self.page.set_default_timeout(TIMEOUT * 1000)
+        self.page.on("pageerror", self._on_exception)
+        self.page.on("console", self._on_console)
+
+    def _on_exception(self, error):
+        # Notebook 7's own shortcuts plugin throws this as it starts, with no extension installed.
+        if not ("reading 'schema'" in error.message and "notebook_core" in error.stack):
+            self.errors.append(error.stack or error.message)
+
+    def _on_console(self, message):
+        if message.type == "error":
+            self.errors.append(f"{message.text} ({message.location['url']})")
+
+    def start(self, app="lab", base_url="/"):
+        """Start `jupyter lab` or `jupyter notebook`. Sets `url`, which ends with the base URL."""
+        self.app, self.root = app, Path.cwd()
+        write_json(self.folder / "config/jupyter_server_config.json", CONFIG)
+        write_json(self.folder / "config/labconfig/page_config.json", PAGE)
+        for name, values in SETTINGS.items():
+            write_json(
+                self.folder / f"config/lab/user-settings/@jupyterlab/{name}.jupyterlab-settings", values
+            )
+        env = {k: v for k, v in os.environ.items() if not k.startswith("JUPYTER")}
+        env |= {
+            f"JUPYTER_{name.upper()}_DIR": str(self.folder / name) for name in ("config", "data", "runtime")
+        }
+        module = {"lab": "jupyterlab", "notebook": "notebook"}[app]
+        with self.log.open("w") as log:
+            self.server = psutil.Popen(
+                [sys.executable, "-m", module, "--no-browser", f"--ServerApp.base_url={base_url}"],
+                env=env | {"JUPYTER_TOKEN": self.token},
+                stdin=subprocess.DEVNULL,
+                stdout=log,
+                stderr=log,
+            )
+        deadline = time.monotonic() + TIMEOUT
+        while "is running at" not in self.log.read_text():
+            assert self.server.poll() is None and time.monotonic() < deadline, "Jupyter did not start"
+            time.sleep(0.05)
+        (info,) = (self.folder / "runtime").glob("jpserver-*.json")
+        self.url = json.loads(info.read_text())["url"]
+
+    def visit(self, route):
+        """Load a page, such as `lab`, and wait until the application is up."""
+        self.page.goto(f"{self.url}{quote(route)}?token={self.token}")
+        self.page.wait_for_function("window.jupyterapp !== undefined")
+        self.page.evaluate("async () => { await window.jupyterapp.restored }")
+        self.page.locator("#jupyterlab-splash").wait_for(state="detached")
+
+    def open(self, sources=None, path="notebook.ipynb"):
+        """Open a notebook and its kernel, first writing it from `sources` (code, or nbformat cells)."""
+        if self.server is None:
+            self.start()
+        if sources is not None:
+            cells = [nbformat.v4.new_code_cell(cell) if isinstance(cell, str) else cell for cell in sources]
+            kernel = {"name": "python3", "display_name": "Python 3", "language": "python"}
+            (self.root / path).parent.mkdir(parents=True, exist_ok=True)
+            nbformat.write(
+                nbformat.v4.new_notebook(cells=cells, metadata={"kernelspec": kernel}), self.root / path
+            )
+        if self.app == "notebook":
+            self.visit(f"notebooks/{path}")
+        else:
+            if not self.page.url.startswith(self.url):
+                self.visit("lab")
+            self.command("docmanager:open", path=path)
+        panel = self.page.wait_for_function(
+            """path => {
+                const panel = window.jupyterapp.shell.currentWidget;
+                return panel?.context?.path === path && panel.context.isReady && panel;
+            }""",
+            arg=path,
+        )
+        notebook = Notebook(self, panel)
+        notebook.wait_for_kernel()
+        return notebook
+
+    def command(self, name, /, **args):
+        self.page.evaluate(
+            "async call => { await window.jupyterapp.commands.execute(...call) }", [name, args]
+        )
+
+    def theme(self, name):
+        """Switch to "light" or "dark"."""
+        theme = f"JupyterLab {name.title()}"
+        self.command("apputils:change-theme", theme=theme)
+        self.page.locator(f"body[data-jp-theme-name='{theme}']").wait_for(state="attached")
+        self.page.locator("#jupyterlab-splash").wait_for(state="detached")
+
+    def screenshot(self, path):
+        self.page.screenshot(path=path, animations="disabled")
+
+    def stop(self):
+        self.page.context.close()
+        if self.server is None:
+            return
+        # The server stops its kernels when it is asked to end; a stuck one is killed along with them.
+        self.server.terminate()
+        try:
+            self.server.wait(30)
+        except psutil.TimeoutExpired:
+            for process in [*self.server.children(), self.server]:
+                process.kill()
+        print(self.log.read_text())  # pytest shows this for a test that fails.
+
+
+@pytest.hookimpl(tryfirst=True)
+def pytest_runtest_setup(item):
+    # Playwright leaves its event loop marked as running, which would break `asyncio.run` in other tests.
+    uses_browser = "browser" in item.fixturenames
+    asyncio._set_running_loop(item.config.stash.get(LOOP, None) if uses_browser else None)
+
+
+@pytest.fixture(scope="session")
+def browser(pytestconfig):
+    """Chromium from the CHROMIUM variable, else from PATH, else Playwright's own."""
+    names = ("chromium", "chromium-browser", "google-chrome")
+    with sync_playwright() as playwright:
+        path = os.environ.get("CHROMIUM") or next(filter(None, map(shutil.which, names)), None)
+        path = path or playwright.chromium.executable_path
+        if not shutil.which(path):
+            give_up = pytest.fail if os.environ.get("CI") else pytest.skip
+            give_up(f"No Chromium at {path}: run `playwright install chromium`, or set CHROMIUM to its path.")
+        flags = [
+            "--disable-background-networking",
+            "--disable-component-update",
+            "--disable-quic",
+            "--disable-gpu",
+        ]
+        browser = playwright.chromium.launch(executable_path=shutil.which(path), args=flags)
+        pytestconfig.stash[LOOP] = asyncio.get_running_loop()
+        yield browser
+        asyncio._set_running_loop(pytestconfig.stash[LOOP])
+        browser.close()
+
+
+@pytest.fixture
+def lab(browser, home, tmp_path_factory):
+    lab = Lab(browser, tmp_path_factory.mktemp("jupyter"))
+    yield lab
+    errors = list(lab.errors)
+    lab.stop()
+    assert not errors, "Errors on the browser's console:\n" + "\n".join(errors)

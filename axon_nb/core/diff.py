@@ -1,0 +1,264 @@
+"""The difference between two lines of turns, as data that every view draws from."""
+
+import re
+from bisect import bisect
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass
+from itertools import takewhile
+from typing import Any, Literal, NamedTuple, get_args
+
+from axon_nb.core.turns import Json, Kind, Turn, Usage
+
+Op = Literal["same", "delete", "insert"]
+Span = tuple[Op, str]
+Match = tuple[int, int]
+
+# Thai, Lao, Myanmar, Khmer, kana and Han put no spaces between words, so each character stands alone.
+_UNSPACED = "\u0e00-\u0eff\u1000-\u109f\u1780-\u17ff\u3040-\u30ff\u3400-\u9fff\uf900-\ufaff"
+_UNSPACED += "\U00020000-\U0003ffff"
+# Combining marks belong to their word, though \w leaves them out.
+_MARKS = "\u0300-\u036f\u0591-\u05c7\u064b-\u065f\u0900-\u0963\u0966-\u0dff"
+_WORD = re.compile(rf"((?:[^\W{_UNSPACED}]+|[{_MARKS}])+|\S[\ufe0f\U0001f3fb-\U0001f3ff]*)")
+_ASCII_WORD = re.compile(r"(\w+|\S)")
+
+_MAX_AREA = 30_000**2  # Matching is quadratic, so texts whose lengths multiply to more are split first.
+_MAX_CANDIDATES = 40_000  # The pairs of turns that are scored to align one stretch of edited turns.
+_ALIKE = 0.4
+
+
+class Line(NamedTuple):
+    """A thread's turns from the root to a tip, and what to call them, such as the name of a branch."""
+
+    thread: str
+    label: str
+    turns: Sequence[Turn]
+
+    @property
+    def usage(self) -> Usage:
+        return sum((turn.usage for turn in self.turns), Usage())
+
+
+@dataclass(frozen=True)
+class Pair:
+    """Two turns that correspond, or one that the other side lacks.
+
+    `texts` has the spans of each kind of entry: without the inserts they spell the left text, and without
+    the deletes the right. `fields` has the left and right value of each fact that differs.
+    """
+
+    left: Turn | None
+    right: Turn | None
+    texts: dict[Kind, list[Span]]
+    fields: dict[str, tuple[Any, Any]]
+
+    @property
+    def status(self) -> Literal["same", "changed", "added", "removed"]:
+        if self.left is None or self.right is None:
+            return "removed" if self.left else "added"
+        edited = any(op != "same" for spans in self.texts.values() for op, _ in spans)
+        return "changed" if edited or self.fields else "same"
+
+    def to_json(self) -> Json:
+        return {
+            "status": self.status,
+            "left": self.left and self.left.id,
+            "right": self.right and self.right.id,
+            "texts": {kind: list(map(list, spans)) for kind, spans in self.texts.items()},
+            "fields": {name: list(values) for name, values in self.fields.items()},
+        }
+
+
+@dataclass(frozen=True)
+class Diff:
+    """`shared` is the history that both lines have; `pairs` aligns all that follows it."""
+
+    left: Line
+    right: Line
+    shared: Sequence[Turn]
+    pairs: Sequence[Pair]
+
+    @property
+    def ancestor(self) -> Turn | None:
+        return self.shared[-1] if self.shared else None
+
+    @property
+    def changes(self) -> list[Pair]:
+        return [pair for pair in self.pairs if pair.status != "same"]
+
+    def to_json(self) -> Json:
+        def side(line: Line) -> Json:
+            return {"thread": line.thread, "label": line.label, "turns": len(line.turns), **vars(line.usage)}
+
+        return {
+            "left": side(self.left),
+            "right": side(self.right),
+            "ancestor": self.ancestor and self.ancestor.id,
+            "shared": [turn.id for turn in self.shared],
+            "pairs": [pair.to_json() for pair in self.pairs],
+        }
+
+
+def compare(left: Line, right: Line) -> Diff:
+    both = zip(left.turns, right.turns, strict=False)
+    shared = [turn for turn, _ in takewhile(lambda pair: pair[0].id == pair[1].id, both)]
+    old, new = left.turns[len(shared) :], right.turns[len(shared) :]
+    aligned = _align(old, new, (_identical, _same_prompt, _similar, _in_place))
+    return Diff(left, right, shared, [_pair(a, b) for a, b in aligned])
+
+
+def texts(turn: Turn | None) -> dict[Kind, str]:
+    """What is compared of a turn: the text of each kind of entry, with the names of tools."""
+    found: dict[Kind, list[str]] = {}
+    for entry in turn.entries if turn and turn.status != "redacted" else ():
+        name = entry.data.get("name")
+        if text := f"{name} {entry.text}" if name else entry.text:
+            found.setdefault(entry.kind, []).append(text)
+    return {kind: "\n\n".join(parts) for kind, parts in found.items()}
+
+
+def words(old: str, new: str) -> list[Span]:
+    """Word-level changes, as alternating runs of kept and changed text."""
+    spans: list[Span] = []
+    for before, after in _pieces(old, new):
+        if before != after:
+            spans += [span for span in (("delete", before), ("insert", after)) if span[1]]  # type: ignore[misc]
+        elif spans and spans[-1][0] == "same":
+            spans[-1] = ("same", spans[-1][1] + before)
+        elif before:
+            spans.append(("same", before))
+    return spans
+
+
+def _pair(left: Turn | None, right: Turn | None) -> Pair:
+    old, new = texts(left), texts(right)
+    spans = {k: words(old.get(k, ""), new.get(k, "")) for k in _KINDS if k in old or k in new}
+    a, b = (_facts(left), _facts(right)) if left and right else ({}, {})
+    return Pair(left, right, spans, {k: (a.get(k), b.get(k)) for k in a | b if a.get(k) != b.get(k)})
+
+
+_KINDS: tuple[Kind, ...] = ("user", "thinking", "tool_call", "tool_result", "assistant")
+_KINDS += tuple(kind for kind in get_args(Kind) if kind not in _KINDS)
+
+
+def _facts(turn: Turn) -> Json:
+    settings = {f"settings.{name}": value for name, value in turn.settings.items()}
+    blobs = [blob for entry in turn.entries for blob in entry.data.get("blobs", ())]
+    facts = {"status": turn.status, "author": turn.author, "model": turn.model, "attachments": blobs}
+    return facts | settings | vars(turn.usage)
+
+
+def _align(
+    old: Sequence[Turn],
+    new: Sequence[Turn],
+    matchers: Sequence[Callable[[Sequence[Turn], Sequence[Turn]], list[Match]]],
+) -> Iterator[tuple[Turn | None, Turn | None]]:
+    """Pair turns with the surest matcher, and leave the stretches between its pairs to the next."""
+    if not (old and new and matchers):
+        yield from ((turn, None) for turn in old)
+        yield from ((None, turn) for turn in new)
+        return
+    i = j = 0
+    for a, b in matchers[0](old, new):
+        yield from _align(old[i:a], new[j:b], matchers[1:])
+        yield old[a], new[b]
+        i, j = a + 1, b + 1
+    yield from _align(old[i:], new[j:], matchers[1:])
+
+
+def _identical(old: Sequence[Turn], new: Sequence[Turn]) -> list[Match]:
+    return _common([(turn.prompt, turn.text) for turn in old], [(turn.prompt, turn.text) for turn in new])
+
+
+def _same_prompt(old: Sequence[Turn], new: Sequence[Turn]) -> list[Match]:
+    return _common([turn.prompt or turn.id for turn in old], [turn.prompt or turn.id for turn in new])
+
+
+def _common(old: Sequence[Any], new: Sequence[Any]) -> list[Match]:
+    return [(a + step, b + step) for a, b, size in _blocks(old, new) for step in range(size)]
+
+
+def _similar(old: Sequence[Turn], new: Sequence[Turn]) -> list[Match]:
+    """The most alike turns first, then whichever do not cross a pair that is already made."""
+    from rapidfuzz.distance.Indel import normalized_similarity as alike
+
+    def openings(turn: Turn) -> list[list[str]]:
+        return [_split(text[:500].lower())[1::2] for text in (turn.prompt, turn.text)]
+
+    others, scored = list(map(openings, new)), []
+    reach = max(5, _MAX_CANDIDATES // len(old) // 2)
+    for i, (prompt, reply) in enumerate(map(openings, old)):
+        middle = i * len(new) // len(old)
+        for j in range(max(0, middle - reach), min(len(new), middle + reach + 1)):
+            asked = alike(prompt, others[j][0]) if prompt else 0
+            said = alike(reply, others[j][1]) if reply else 0
+            if max(asked, said) >= _ALIKE:
+                scored.append((-2 * asked - said, abs(j - middle), i, j))
+    chosen = [(-1, -1), (len(old), len(new))]
+    for _, _, i, j in sorted(scored):
+        at = bisect(chosen, (i, j))
+        if chosen[at - 1][0] < i < chosen[at][0] and chosen[at - 1][1] < j < chosen[at][1]:
+            chosen.insert(at, (i, j))
+    return chosen[1:-1]
+
+
+def _in_place(old: Sequence[Turn], new: Sequence[Turn]) -> list[Match]:
+    """As many turns on each side, in the same place, are taken for rewrites of each other."""
+    return [(index, index) for index in range(len(old))] if len(old) == len(new) else []
+
+
+def _blocks(old: Sequence[Any], new: Sequence[Any]) -> list[tuple[int, int, int]]:
+    """The runs of a longest common subsequence, as (start in old, start in new, length)."""
+    from rapidfuzz.distance import Indel
+
+    return [(run.a, run.b, run.size) for run in Indel.editops(old, new).as_matching_blocks() if run.size]
+
+
+def _split(text: str) -> list[str]:
+    """Space, word, space, ..., word, space. A space may be empty."""
+    return (_ASCII_WORD if text.isascii() else _WORD).split(text)
+
+
+def _pieces(old: str, new: str) -> Iterator[tuple[str, str]]:
+    """Both texts, cut into corresponding pieces."""
+    if old == new or not old or not new:
+        yield old, new
+        return
+    if len(old) * len(new) > _MAX_AREA:
+        i, j = _middle(old, new) if len(old) >= len(new) else _middle(new, old)[::-1]
+        yield from _pieces(old[:i], new[:j])
+        yield from _pieces(old[i:], new[j:])
+        return
+    left, right = _split(old), _split(new)
+    i = j = 0
+    for a, b, size in _blocks(left[1::2], right[1::2]):
+        a, b, size = 2 * a + 1, 2 * b + 1, 2 * size - 1
+        # A lone "the" or comma in the midst of a rewrite is chance, and only breaks up the reading.
+        if size == 1 and len(left[a]) < 4 and a - i > 3 and b - j > 3 and a + 2 < len(left):
+            continue
+        yield from _gap(left[i:a], right[j:b])
+        i, j = a + size, b + size
+        before, after = "".join(left[a:i]), "".join(right[b:j])
+        yield from [(before, after)] if before == after else zip(left[a:i], right[b:j], strict=True)
+    yield from _gap(left[i:], right[j:])
+
+
+def _gap(old: list[str], new: list[str]) -> tuple[tuple[str, str], ...]:
+    """What lies between two matches, with the space around it left unmarked where both sides have it."""
+    lead = trail = ""
+    if old[0] == new[0]:
+        lead, old, new = old[0], old[1:], new[1:]
+    if old and new and old[-1] == new[-1]:
+        trail, old, new = old[-1], old[:-1], new[:-1]
+    return (lead, lead), ("".join(old), "".join(new)), (trail, trail)
+
+
+def _middle(longer: str, shorter: str) -> Match:
+    """Where to halve two long texts: at a passage that both have, or else in proportion."""
+    for share in (0.5, 0.45, 0.55, 0.4, 0.6, 0.3, 0.7, 0.2, 0.8, 0.1, 0.9):
+        i, guess = int(len(longer) * share), int(len(shorter) * share)
+        i = max(i, longer.find(" ", i, i + 40))
+        passage = longer[i : i + 40]
+        found = [j for j in (shorter.find(passage, guess), shorter.rfind(passage, 0, guess + 40)) if j >= 0]
+        if found:
+            return i, min(found, key=lambda j: abs(j - guess))
+    return len(longer) // 2, len(shorter) // 2

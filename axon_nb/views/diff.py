@@ -1,0 +1,164 @@
+"""A diff for the terminal and as HTML. Changes are marked by more than colour in both."""
+
+import json
+from collections import Counter
+from collections.abc import Iterator, Sequence
+from itertools import groupby
+from typing import Any
+
+from axon_nb.core.diff import Diff, Line, Pair, Span
+from axon_nb.core.turns import Kind, Turn
+from axon_nb.views import page, parts, timeline, words
+from axon_nb.views.page import badges, escape, fold, small, wrapped
+
+# Of a run of turns that did not change, only the last are listed.
+MAX_UNCHANGED = 20
+
+_SIGNS = {"changed": "~", "added": "+", "removed": "-"}
+_FOLDED = ("thinking", "tool_call", "tool_result", "artifact")
+
+
+def bundle(diff: Diff) -> page.Bundle:
+    return {"text/plain": text(diff, color=False), "text/html": html(diff)}
+
+
+def text(diff: Diff, color: bool) -> str:
+    """Removed words are shown as [-so-] and added ones as {+so+}, as in git."""
+
+    def paint(code: int, content: str) -> str:
+        # Line by line, since pagers reset the colour at each.
+        lines = words.plain(content).split("\n")
+        return "\n".join(f"\x1b[{code}m{line}\x1b[0m" if color and code and line else line for line in lines)
+
+    styles = {"same": (0, "{}"), "delete": (31, "[-{}-]"), "insert": (32, "{{+{}+}}")}
+    out = [
+        paint(31, f"--- {_name(diff.left)}  {words.totals(diff.left.turns)}"),
+        paint(32, f"+++ {_name(diff.right)}  {words.totals(diff.right.turns)}"),
+        paint(2, words.line(_history(diff), _counts(diff))),
+    ]
+    for pair in _runs(diff):
+        if not isinstance(pair, Pair):
+            out += ["", paint(2, f"= {words.count(len(pair), 'identical turn')}")]
+            continue
+        out += ["", paint(36, f"{_SIGNS[pair.status]} {pair.status} {words.flags(_marks(pair))}{_ids(pair)}")]
+        out += [paint(2, f"  {fact}") for fact in _facts(pair)]
+        for kind, spans in pair.texts.items():
+            marked = "".join(paint(styles[op][0], styles[op][1].format(s)) for op, s in _bounded(kind, spans))
+            out.append(f"  {paint(1, parts.LABELS[kind] + ':')} " + marked.replace("\n", "\n    "))
+    return "\n".join(out)
+
+
+def html(diff: Diff, inline: bool = False) -> str:
+    """Each change is a focusable `.ax-pair` whose `data-change` counts from 0, as in `diff.changes`."""
+    left, right = (
+        f"<b>{sign} {escape(_name(line))}</b><br>{small(words.totals(line.turns))}"
+        for sign, line in (("−", diff.left), ("+", diff.right))
+    )
+    out = [f"<p>{small(_counts(diff))}</p>", _columns(left, right)]
+    out.append(_unchanged(_history(diff), diff.shared) if diff.shared else small(_history(diff)))
+    number = 0
+    for pair in _runs(diff):
+        if not isinstance(pair, Pair):
+            out.append(_unchanged(words.count(len(pair), "identical turn"), pair))
+            continue
+        head = f"<b>{pair.status.capitalize()}</b> {badges(_marks(pair))}"
+        head += small(words.line(_ids(pair), *_facts(pair)))
+        body = "".join(_section(pair, kind, inline) for kind in pair.texts)
+        out.append(
+            f'<section class="ax-pair" data-change="{number}" tabindex="-1">'
+            f"<header>{head}</header>{body}</section>"
+        )
+        number += 1
+    return page.page("".join(out))
+
+
+def _runs(diff: Diff) -> Iterator[Pair | list[Turn]]:
+    """Each change, and each run of identical turns between them."""
+    for same, run in groupby(diff.pairs, lambda pair: pair.status == "same"):
+        yield from [[pair.right for pair in run if pair.right]] if same else run
+
+
+def _section(pair: Pair, kind: Kind, inline: bool) -> str:
+    spans = _bounded(kind, pair.texts[kind])
+
+    def side(hidden: str) -> str:
+        tags = {"same": "{}", "delete": "<del>{}</del>", "insert": "<ins>{}</ins>"}
+        marked = "".join(tags[op].format(escape(content)) for op, content in spans if op != hidden)
+        return marked and wrapped(marked, "ax-prompt" if kind == "user" else "")
+
+    body = side("") if inline else _columns(side("insert"), side("delete"))
+    if kind in ("user", "assistant"):
+        return body
+    changed = any(op != "same" for op, _ in pair.texts[kind])
+    label = small(words.line(parts.LABELS[kind], "changed" if changed else "same"))
+    return fold(label, body) if kind in _FOLDED else label + body
+
+
+def _columns(left: str, right: str) -> str:
+    sides = "".join(f'<div style="flex:1 1 0px;min-width:0">{side}</div>' for side in (left, right))
+    return f'<div style="display:flex;column-gap:20px">{sides}</div>'
+
+
+def _unchanged(summary: str, turns: Sequence[Turn]) -> str:
+    earlier = len(turns) - MAX_UNCHANGED
+    note = f"<p>{small(words.count(earlier, 'earlier turn') + ' not shown')}</p>" if earlier > 0 else ""
+    return fold(small(summary), note + "".join(map(timeline.card, turns[-MAX_UNCHANGED:])))
+
+
+def _bounded(kind: Kind, spans: Sequence[Span]) -> Sequence[Span]:
+    """A tool's text is bounded here as elsewhere. Long kept stretches give way first, so changes show."""
+    limit = parts.TOOL_TEXT_LIMIT
+    if kind not in _FOLDED or kind == "thinking" or sum(len(content) for _, content in spans) <= limit:
+        return spans
+    shown: list[Span] = []
+    for op, content in spans:
+        if limit <= 0:
+            return [*shown, ("same", "\n… more not shown")]
+        long = op == "same" and len(content) > 200
+        content = f"{content[:80]} … {content[-80:]}" if long else words.clip(content, limit)
+        shown.append((op, content))
+        limit -= len(content)
+    return shown
+
+
+def _name(line: Line) -> str:
+    return f"{line.thread} / {line.label}"
+
+
+def _history(diff: Diff) -> str:
+    if diff.ancestor is None:
+        return "No shared history"
+    return f"{words.count(len(diff.shared), 'shared turn')}, up to {words.short(diff.ancestor)}"
+
+
+def _counts(diff: Diff) -> str:
+    counts = Counter(pair.status for pair in diff.changes)
+    return ", ".join(f"{amount:,} {status}" for status, amount in counts.items()) or "No differences"
+
+
+def _ids(pair: Pair) -> str:
+    return " → ".join(words.short(turn) for turn in (pair.left, pair.right) if turn)
+
+
+def _marks(pair: Pair) -> list[str]:
+    sides = (("left", pair.left), ("right", pair.right))
+    return [f"{side}: {mark}" for side, turn in sides if turn for mark in words.marks(turn)]
+
+
+def _facts(pair: Pair) -> list[str]:
+    if lone := None if pair.left and pair.right else pair.left or pair.right:
+        return words.call(lone)
+    return [
+        f"{name.removeprefix('settings.').replace('_tokens', ' tokens')} {_value(name, a)} → {_value(name, b)}"
+        for name, (a, b) in pair.fields.items()
+    ]
+
+
+def _value(name: str, value: Any) -> str:
+    if name.startswith("settings."):
+        return "unset" if value is None else json.dumps(value, ensure_ascii=False)
+    if name == "attachments":
+        return ", ".join(str(blob)[:8] for blob in value) or "none"
+    if name == "cost":
+        return words.cost(value)
+    return words.number(value) if name.endswith("_tokens") else str(value or "none")

@@ -1,0 +1,94 @@
+"""A model's Markdown as HTML in which nothing runs or loads."""
+
+import re
+from collections.abc import Sequence
+from functools import cache, lru_cache
+from typing import TYPE_CHECKING, Any
+
+from axon_nb.views import code, maths
+from axon_nb.views.page import NO_MATHJAX, escape, wrapped
+
+if TYPE_CHECKING:
+    from markdown_it import MarkdownIt
+    from markdown_it.token import Token
+
+# Longer text is shown whole, but unformatted.
+MAX_LENGTH = 200_000
+
+_LINK = re.compile(r"https?://|mailto:", re.IGNORECASE)
+_CLOSING = re.compile(r"(?:</(?:p|li|[uo]l|code|pre|blockquote|h\d)>\n?)*\Z")
+
+
+@lru_cache(maxsize=2048)
+def render(text: str) -> str:
+    """Raw HTML stays text, an image becomes a link, and a link leads only to the web or to mail.
+
+    Colours and formulas need the style that `page.page` adds.
+    """
+    return _section(_parser().render(text) if len(text) <= MAX_LENGTH else wrapped(escape(text)))
+
+
+class Stream:
+    """Renders a text that keeps growing, in time linear in its length.
+
+    Finished blocks are rendered once. The open ones are rendered again only as often as new text pays for,
+    and until then what is new follows them unformatted.
+    """
+
+    def __init__(self) -> None:
+        self._finished = self._open = ""
+        self._start = self._end = self._seen = self._credit = 0
+
+    def render(self, text: str) -> str:
+        self._credit += 200 + 20 * (len(text) - self._seen)
+        self._seen = len(text)
+        if self._end < len(text) <= MAX_LENGTH and self._credit >= len(text) - self._start:
+            self._credit -= len(text) - self._start
+            self._advance(text)
+        closing = _CLOSING.search(self._open, max(0, len(self._open) - 200))
+        cut = closing.start() if closing else len(self._open)
+        fresh = escape(text[self._end :])
+        return _section(self._finished + self._open[:cut] + fresh + self._open[cut:])
+
+    def _advance(self, text: str) -> None:
+        parser, tail = _parser(), text[self._start :]
+        tokens = parser.parse(tail)
+        line_starts = [0, *(found.end() for found in re.finditer(r"\r\n?|\n", tail))]
+        blocks = [(i, t.map[0]) for i, t in enumerate(tokens) if t.level == 0 and t.map]
+        # The last block may yet join the one before it, as `2` does on becoming `2.`. And only a blank
+        # line shows that no formula is still open.
+        index, offset = 0, 0
+        for at, number in blocks[1:-1]:
+            if not tail[line_starts[number - 1] : line_starts[number]].strip():
+                index, offset = at, line_starts[number]
+        self._finished += parser.renderer.render(tokens[:index], parser.options, {})
+        self._open = parser.renderer.render(tokens[index:], parser.options, {})
+        self._start, self._end = self._start + offset, len(text)
+
+
+def _section(markup: str) -> str:
+    return f'<div class="{NO_MATHJAX}" dir="auto">{markup}</div>'
+
+
+@cache
+def _parser() -> "MarkdownIt":
+    from markdown_it import MarkdownIt
+
+    parser = MarkdownIt("js-default", {"breaks": True})
+    parser.validateLink = lambda url: bool(_LINK.match(url))  # type: ignore[method-assign]
+    parser.inline.ruler.before("escape", "math", maths.inline_rule)
+    parser.block.ruler.before("table", "math", maths.block_rule, {"alt": ["paragraph"]})
+    for kind in ("fence", "code_block", "image", "math"):
+        parser.add_render_rule(kind, _token)
+    return parser
+
+
+def _token(renderer: Any, tokens: Sequence["Token"], index: int, *_: Any) -> str:
+    token = tokens[index]
+    if token.type == "image":
+        return f'<a href="{escape(str(token.attrs["src"]))}">[image: {escape(token.content)}]</a>'
+    if token.type == "math":
+        return maths.formula(token.content, token.block) or f"<code>{escape(token.markup)}</code>"
+    language = next(iter(token.info.split()), "")
+    formula = language == "math" and maths.formula(token.content, True)
+    return formula or code.block(token.content, language)

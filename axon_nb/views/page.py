@@ -1,0 +1,111 @@
+"""The markup and style that all views share.
+
+In an untrusted notebook Lab removes <style> and MathML, and keeps classes and simple inline styles. So
+meaning is carried by tags, layout by inline styles, and only the finish by `RULES`.
+"""
+
+import html
+import re
+from collections.abc import Sequence
+
+from axon_nb.views.words import plain
+
+Bundle = dict[str, str]
+
+# MathJax 3 (Lab) and 2 (nbconvert) would otherwise typeset whatever lies between two dollar signs.
+NO_MATHJAX = "mathjax_ignore tex2jax_ignore"
+
+_QUIET = "var(--jp-ui-font-color2,#757575)"
+_RULE = "1px solid var(--jp-border-color2,#8884)"
+_RED = "var(--jp-error-color1,#d32f2f)"
+_GREEN = "var(--jp-success-color1,#388e3c)"
+_BLUE = "var(--jp-brand-color1,#1976d2)"
+_AMBER = "var(--jp-warn-color1,#f57c00)"
+_SYNTAX = {
+    "keyword": "#080",
+    "string": "#ba2121",
+    "number": "#080",
+    "comment": "#408080",
+    "def": "#36c",
+    "builtin": "#080",
+    "operator": "#a2f",
+}
+
+# Each rule is keyed by the class or tag that needs it. `.ax.ax` outranks Lab's rules for output.
+RULES = {
+    "ax": ".ax{overflow-wrap:anywhere;min-width:0;width:100%}"
+    f".ax small{{color:{_QUIET};font-size:12px}}.ax.ax p{{margin:0 0 .5em}}",
+    "summary": f".ax summary{{cursor:pointer;color:{_QUIET}}}",
+    "ax-fold": f".ax-fold{{margin:.2em 0 .5em .25em;padding-left:.9em;border-left:{_RULE}}}",
+    "ax-notice": f".ax-notice{{border-left:3px solid {_AMBER};padding-left:.6em;font-size:13px}}",
+    "ax-error": f".ax-error{{border-left:3px solid {_RED};padding-left:.6em}}",
+    "ax-mark": f".ax-mark{{border:1px solid {_AMBER};border-radius:1em;padding:0 .6em;font-size:12px;"
+    "white-space:nowrap}",
+    "ax-side": f".ax-side{{border:{_RULE};border-radius:4px;padding:.5em .8em;margin-bottom:.4em}}",
+    "pre": ".ax.ax pre{margin:0 0 .5em;padding:.5em .7em;border-radius:4px;background:#8881;"
+    "white-space:pre-wrap}.ax.ax.ax pre code{background:none;padding:0}",
+    "table": ".ax.ax table{margin:0 0 .5em;border-collapse:collapse;table-layout:auto;"
+    "overflow-wrap:break-word}.ax.ax :is(td,th){padding:.3em .7em;text-align:left;vertical-align:top}",
+    "ax-rows": ".ax.ax .ax-rows td{white-space:pre-wrap;width:100%}",
+    "ax-math": ".ax-math:has(math)>[hidden]{display:inline!important}"
+    ".ax-math:has(math)>:last-child{display:none}"
+    ".ax math{font-size:1.1em}.ax math[display=block]{margin:.5em 0;overflow:auto hidden;padding:2px}",
+    **{
+        f"ax-{name[0]}": f".ax-{name[0]}{{color:var(--jp-mirror-editor-{name}-color,{colour})}}"
+        for name, colour in _SYNTAX.items()
+    },
+    "ax-turn": f".ax-turn{{position:relative;margin-left:5px;padding:0 0 .7em 1.2em;border-left:{_RULE}}}"
+    ".ax-turn:before{content:'';position:absolute;left:-5px;top:.55em;width:9px;height:9px;"
+    f"border-radius:50%;background:{_BLUE}}}.ax-turn.ax-off:before{{background:{_AMBER};border-radius:0}}",
+    "ax-prompt": ".ax-prompt{margin:.2em 0 .5em;padding:.3em .7em;border-radius:4px;background:#8882}",
+    "ax-pair": f".ax-pair{{border:{_RULE};border-radius:4px;margin:.6em 0;padding:0 .7em .3em}}"
+    f".ax-pair>header{{margin:0 -.7em .4em;padding:.1em .7em;background:#8881;border-bottom:{_RULE}}}"
+    f".ax-pair:focus{{outline:2px solid {_BLUE}}}",
+    "del": f".ax del{{background:#f8514933;text-decoration:line-through {_RED};border-radius:2px}}",
+    "ins": f".ax ins{{background:#2ea04333;text-decoration:underline 2px {_GREEN};border-radius:2px}}",
+}
+STYLE = "".join(RULES.values())
+
+# Text has its quotes and angle brackets escaped, so only markup matches.
+_USED = re.compile(r'class="(ax-[a-z]+)|<(summary|pre|table|del|ins)\b')
+
+
+def escape(text: str) -> str:
+    return html.escape(plain(text))
+
+
+def page(body: str) -> str:
+    """Markup that stands alone. Every cell saves a copy, so it has only the rules that it uses."""
+    used = {"ax", *map("".join, set(_USED.findall(body)))}
+    style = "".join(rule for key, rule in RULES.items() if key in used)
+    return f'<div class="ax {NO_MATHJAX}"><style>{style}</style>{body}</div>'
+
+
+def bundle(text: str, body: str) -> Bundle:
+    return {"text/plain": plain(text), "text/html": page(body)}
+
+
+def small(text: str) -> str:
+    return f"<small>{escape(text)}</small>"
+
+
+def badges(marks: Sequence[str]) -> str:
+    return "".join(f'<b class="ax-mark">{escape(mark)}</b> ' for mark in marks)
+
+
+def wrapped(markup: str, name: str = "") -> str:
+    """A block that keeps its line breaks."""
+    named = f' class="{name}"' if name else ""
+    return f'<div{named} dir="auto" style="white-space:pre-wrap">{markup}</div>'
+
+
+def fold(summary: str, body: str) -> str:
+    return f'<details><summary>{summary}</summary><div class="ax-fold">{body}</div></details>'
+
+
+def beside(bodies: Sequence[str]) -> str:
+    """Boxes in a row, which wrap where it is narrow. A single body needs no box."""
+    if len(bodies) == 1:
+        return bodies[0]
+    boxes = "".join(f'<div class="ax-side" style="flex:1 1 240px;min-width:0">{x}</div>' for x in bodies)
+    return f'<div style="display:flex;flex-wrap:wrap;column-gap:10px">{boxes}</div>'

@@ -1,0 +1,65 @@
+"""One entry as HTML, for every view that shows a turn."""
+
+from collections.abc import Callable, Iterable
+
+from axon_nb.core.turns import Entry, Turn
+from axon_nb.views import code, markdown, words
+from axon_nb.views.page import escape, fold, small, wrapped
+
+# The characters shown of a tool's arguments or result, or of an artifact.
+TOOL_TEXT_LIMIT = 2_000
+
+LABELS = {
+    "user": "Prompt",
+    "thinking": "Thinking",
+    "assistant": "Reply",
+    "tool_call": "Tool call",
+    "tool_result": "Tool result",
+    "artifact": "Artifact",
+    "note": "Note",
+    "error": "Error",
+}
+
+
+def label(entry: Entry) -> str:
+    name = entry.data.get("name")
+    return f"{LABELS[entry.kind]}: {name}" if name else LABELS[entry.kind]
+
+
+def visible(turn: Turn) -> tuple[Entry, ...]:
+    return () if turn.status == "redacted" else turn.entries
+
+
+def html(entry: Entry, render: Callable[[str], str] = markdown.render) -> str:
+    match entry.kind:
+        case "user":
+            return wrapped(escape(entry.text), "ax-prompt")
+        case "assistant":
+            return render(entry.text)
+        case "thinking":
+            return fold(small(label(entry)), render(entry.text)) if entry.text.strip() else ""
+        case "note":
+            return f"<p>{small(entry.text)}</p>"
+        case "error":
+            return f'<p class="ax-error"><b>Error:</b> {escape(entry.text)}</p>'
+    return fold(small(label(entry)), code.block(words.clip(entry.text, TOOL_TEXT_LIMIT)))
+
+
+def text(entries: Iterable[Entry]) -> str:
+    """Entries for a terminal, where what would be folded is only named."""
+    lines = []
+    for entry in entries:
+        if entry.kind == "user":
+            lines.append("> " + entry.text.replace("\n", "\n> "))
+        elif entry.kind == "assistant":
+            lines.append(entry.text)
+        elif entry.kind in ("note", "error"):
+            lines.append(f"{label(entry)}: {entry.text}")
+        elif entry.kind in ("tool_call", "artifact"):
+            lines.append(f"[{label(entry)}]")
+    return "\n".join(filter(None, lines))
+
+
+def renderer(turn: Turn) -> Callable[[str], str]:
+    """A reply that follows a schema is JSON, which Markdown would garble."""
+    return (lambda reply: code.block(reply, "json")) if turn.settings.get("schema") else markdown.render

@@ -1,0 +1,140 @@
+"""A cell's output: an answer, the line that its Python calls share, or a reply being written."""
+
+from collections import Counter, defaultdict
+from collections.abc import Iterable, Sequence
+
+from axon_nb.core.draft import Draft
+from axon_nb.core.results import Result
+from axon_nb.core.turns import Entry
+from axon_nb.views import markdown, parts, words
+from axon_nb.views.page import Bundle, badges, beside, bundle, escape, fold, small
+from axon_nb.views.parts import TOOL_TEXT_LIMIT
+
+__all__ = ["TOOL_TEXT_LIMIT", "Live", "answer", "calls"]
+
+
+def answer(result: Result, *, total: float | None = None, quiet: bool = False) -> Bundle:
+    """A magic's output. `total` is what the kernel has spent; `quiet` folds the answer under its footer."""
+    samples, notices = result.samples, _notices(result.samples)
+    if len(samples) == 1:
+        footer = words.line(_footer(result), _total(total))
+        text, body = parts.text(_shown(result)), _body(result)
+    else:
+        footer = words.line(_summary(samples, "answer"), _total(total))
+        text = "\n\n".join(
+            f"{parts.text(_shown(s))}\n{words.flags(_marks(s))}{_footer(s)}\n" for s in samples
+        )
+        body = _whole(result)
+    marks = _marks(result) if len(samples) == 1 else _tally(samples)
+    head = badges(marks) + small(footer)
+    markup = fold(head, body) + _warn(notices) if quiet else f"{body}{_warn(notices)}<div>{head}</div>"
+    return bundle("\n".join(filter(None, [text, *notices, words.flags(marks) + footer])), markup)
+
+
+def calls(results: Sequence[Result], *, total: float | None = None) -> Bundle:
+    """One line for all of a cell's Python calls, which unfolds to their answers."""
+    samples = [sample for result in results for sample in result.samples]
+    items: dict[str | int, list[Result]] = defaultdict(list)
+    for index, result in enumerate(results):
+        items[result.turn.batch or index].append(result)
+    bodies = [_rows(item) if item[0].turn.batch else _whole(item[0]) for item in items.values()]
+    line = words.line(_summary(samples, "call"), _total(total))
+    marks, notices = _tally(samples), _notices(samples)
+    body = "".join(f'<div class="ax-side">{body}</div>' for body in bodies)
+    markup = fold(badges(marks) + small(line), body) + _warn(notices)
+    return bundle("\n".join([words.flags(marks) + line, *notices]), markup)
+
+
+class Live:
+    """The replies of one call while they stream. Keep one for the whole call: it reuses its work."""
+
+    def __init__(self) -> None:
+        self._streams: dict[tuple[int, str], markdown.Stream] = defaultdict(markdown.Stream)
+
+    def bundle(self, drafts: Sequence[Draft]) -> Bundle:
+        texts, bodies = [], []
+        for index, draft in enumerate(drafts):
+            entries = _without_prompt(draft.entries)
+            doing = "thinking…" if entries and entries[-1].kind == "thinking" else "writing…"
+            footer = words.line(draft.model or "", draft.status or (doing if entries else "waiting…"))
+            body = "".join(parts.html(entry, self._streams[index, entry.id].render) for entry in entries)
+            bodies.append(f"{body}<div>{small(footer)}</div>")
+            texts.append(f"{parts.text(entries)}\n{footer}".lstrip("\n"))
+        return bundle("\n\n".join(texts), beside(bodies))
+
+
+def _without_prompt(entries: Iterable[Entry]) -> list[Entry]:
+    """The prompt holds the values of variables, which must not be saved in the notebook."""
+    return [entry for entry in entries if entry.kind != "user"]
+
+
+def _shown(result: Result) -> list[Entry]:
+    return _without_prompt(parts.visible(result.turn))
+
+
+def _body(result: Result) -> str:
+    render = parts.renderer(result.turn)
+    return "".join(parts.html(entry, render) for entry in _shown(result))
+
+
+def _whole(result: Result) -> str:
+    return beside([f"{_body(s)}<div>{badges(_marks(s))}{small(_footer(s))}</div>" for s in result.samples])
+
+
+def _rows(rows: Sequence[Result]) -> str:
+    """The rows of one `map`. There may be thousands, so their replies are not parsed as Markdown."""
+    samples = [s for row in sorted(rows, key=lambda row: row.turn.position or 0) for s in row.samples]
+    lines = []
+    for row in samples:
+        reply = "".join(parts.html(entry, escape) for entry in _shown(row))
+        lines.append(
+            f"<tr><th>{escape(str(row.turn.position))}</th><td>{badges(_marks(row))}{reply}</td></tr>"
+        )
+    table = f'<table class="ax-rows">{"".join(lines)}</table>'
+    head = badges(_tally(samples)) + small(f"map of {_summary(samples, 'row')}")
+    return fold(head, f'<div style="max-height:400px;overflow:auto">{table}</div>')
+
+
+def _footer(result: Result) -> str:
+    turn = result.turn
+    branch = (result.commit and result.commit.branch) or result.branch
+    origin = "replayed from" if result.replayed or result.stale else "live"
+    place = f"{result.thread} / {branch}"
+    return words.line(place, words.short(turn), *words.call(turn), f"{origin} {words.when(turn.time)}")
+
+
+def _summary(results: Sequence[Result], noun: str) -> str:
+    """Counts, threads, models, and the cost of what was asked: a replay is free."""
+    asked = [result for result in results if not (result.replayed or result.stale)]
+    return words.line(
+        f"{words.count(len(results), noun)}: {len(asked):,} asked, {len(results) - len(asked):,} replayed",
+        _some((result.thread for result in results), "thread"),
+        _some((result.model for result in results), "model"),
+        words.spent(result.usage.cost for result in asked),
+    )
+
+
+def _some(names: Iterable[str | None], noun: str) -> str:
+    distinct = list(dict.fromkeys(filter(None, names)))
+    return ", ".join(distinct) if len(distinct) <= 3 else words.count(len(distinct), noun)
+
+
+def _total(total: float | None) -> str:
+    return "" if total is None else f"kernel total {words.cost(total)}"
+
+
+def _marks(result: Result) -> list[str]:
+    return words.marks(result.turn) + (["stale"] if result.stale else [])
+
+
+def _tally(results: Iterable[Result]) -> list[str]:
+    counts = Counter(mark for result in results for mark in _marks(result))
+    return [f"{amount:,} {mark}" for mark, amount in counts.items()]
+
+
+def _notices(results: Iterable[Result]) -> list[str]:
+    return list(dict.fromkeys(notice for result in results for notice in result.notices))
+
+
+def _warn(notices: Iterable[str]) -> str:
+    return "".join(f'<p class="ax-notice">{escape(notice)}</p>' for notice in notices)

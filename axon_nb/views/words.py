@@ -1,0 +1,100 @@
+"""Costs, counts and times as text, the same in every view."""
+
+import re
+from collections.abc import Iterable, Sequence
+from datetime import datetime
+
+from axon_nb.core.turns import Turn, Usage
+
+# Control characters but tab and newline, and the overrides that reorder what follows them.
+_CONTROLS = re.compile("[\x00-\x08\x0b-\x1f\x7f-\x9f\u202d\u202e\ud800-\udfff]")
+_STATES = {
+    "failed": "failed",
+    "interrupted": "interrupted",
+    "redacted": "redacted",
+    "placeholder": "not in this store",
+}
+
+
+def plain(text: str) -> str:
+    """Text that cannot drive a terminal: a control character is spelt out, as in `\\x1b`."""
+    return _CONTROLS.sub(lambda found: ascii(found[0])[1:-1], text.replace("\r\n", "\n"))
+
+
+def cost(dollars: float | None) -> str:
+    """Cents, or two significant digits where cents would hide the amount."""
+    if dollars is None:
+        return "unknown"
+    if dollars == 0:
+        return "$0"
+    exponent = int(f"{dollars:.1e}".partition("e")[2])
+    return f"${dollars:,.{max(2, 1 - exponent)}f}"
+
+
+def spent(costs: Iterable[float | None]) -> str:
+    """A sum of costs that says how many of them are unknown."""
+    costs = list(costs)
+    known = sum(each for each in costs if each is not None)
+    if unknown := costs.count(None):
+        return f"{cost(known)} + {unknown:,} of unknown cost" if known else "cost unknown"
+    return cost(known)
+
+
+def tokens(usage: Usage) -> str:
+    if usage.input_tokens is None and usage.output_tokens is None:
+        return "tokens unknown"
+    cached = f" ({usage.cached_tokens:,} cached)" if usage.cached_tokens else ""
+    return f"{number(usage.input_tokens)} in{cached}, {number(usage.output_tokens)} out"
+
+
+def number(value: int | None) -> str:
+    return "unknown" if value is None else f"{value:,}"
+
+
+def count(amount: int, noun: str) -> str:
+    return f"{amount:,} {noun}{'' if amount == 1 else 's'}"
+
+
+def seconds(value: float) -> str:
+    if value < 60:
+        return f"{value:.{2 if value < 1 else 1}f} s"
+    return "{} min {} s".format(*divmod(round(value), 60))
+
+
+def when(time: datetime) -> str:
+    """Local time with its zone, since a notebook is read elsewhere."""
+    return time.astimezone().strftime("%Y-%m-%d %H:%M %Z")
+
+
+def short(turn: Turn) -> str:
+    return turn.public_id[:8]
+
+
+def call(turn: Turn) -> list[str]:
+    """The model, tokens, cost and duration of a turn. Nothing, if no model was called."""
+    if turn.model is None:
+        return []
+    return [turn.model, tokens(turn.usage), spent([turn.usage.cost]), seconds(turn.seconds)]
+
+
+def marks(turn: Turn) -> list[str]:
+    """The reasons not to take a turn for a whole answer."""
+    found = [_STATES[turn.status]] if turn.status in _STATES else []
+    return [*found, "cut by the token limit"] if turn.meta.get("cut") else found
+
+
+def flags(marks: Iterable[str]) -> str:
+    return "".join(f"[{mark}] " for mark in marks)
+
+
+def totals(turns: Sequence[Turn]) -> str:
+    usage = sum((turn.usage for turn in turns), Usage())
+    return line(count(len(turns), "turn"), tokens(usage), spent(turn.usage.cost for turn in turns))
+
+
+def line(*parts: str) -> str:
+    return " · ".join(filter(None, parts))
+
+
+def clip(text: str, limit: int) -> str:
+    return text if len(text) <= limit else f"{text[:limit]}\n… {len(text) - limit:,} more characters"

@@ -1,6 +1,7 @@
 """The shape of a thread: turns without their content, and the branches that name its tips."""
 
 import re
+import unicodedata
 from collections import defaultdict
 from collections.abc import Iterable, Iterator
 from typing import NamedTuple
@@ -10,7 +11,18 @@ from axon_nb.core.turns import Status
 
 MAIN = "main"
 ROOT = "root"
+MAX_NAME = 200
 _KEPT = re.compile(r"(.+)\.([0-9]{1,9})", re.DOTALL)
+
+
+def checked_name(name: object, what: str) -> str:
+    """A thread's or branch's name in its one spelling."""
+    text = unicodedata.normalize("NFC", name).strip() if isinstance(name, str) else ""
+    if not 0 < len(text) <= MAX_NAME or any(unicodedata.category(char) in ("Cc", "Cs") for char in text):
+        raise UsageError(f"{name!r:.60} cannot name a {what}. Use one line of 1 to {MAX_NAME} characters.")
+    if what == "branch" and text == ROOT:
+        raise UsageError(f"{ROOT!r} stands for the start of a thread. Give the branch another name.")
+    return text
 
 
 class Node(NamedTuple):
@@ -37,6 +49,7 @@ class Tree:
         self.nodes: dict[str, Node] = {}
         self.branches = branches or {}
         self.children: dict[str | None, list[str]] = defaultdict(list)
+        self.redacted: dict[str | None, list[str]] = defaultdict(list)
         self._by_request: dict[tuple[str | None, str | None], list[str]] = defaultdict(list)
         self._by_public_id: dict[str, str] = {}
         self._depth: dict[str | None, int] = {None: 0}
@@ -52,6 +65,8 @@ class Tree:
         self.children[node.parent_id].append(node.id)
         if node.status == "complete":
             self._by_request[node.parent_id, node.request_hash].append(node.id)
+        elif node.status == "redacted":
+            self.redacted[node.parent_id].append(node.id)
         public = node.recorded_id or node.id
         if node.status != "placeholder" or public not in self._by_public_id:
             self._by_public_id[public] = node.id
@@ -60,11 +75,17 @@ class Tree:
         """The complete children of `parent` that answer this request, oldest first."""
         return self._by_request.get((parent, request_hash), [])
 
+    def head(self, branch: str) -> str | None:
+        """A branch that does not exist yet starts from `main`."""
+        return self.branches.get(branch, self.branches.get(MAIN))
+
     def public_id(self, turn: str | None) -> str | None:
-        return turn and (self.nodes[turn].recorded_id or turn)
+        node = self.nodes.get(turn or "")
+        return (node and node.recorded_id) or turn
 
     def local_id(self, public_id: str | None) -> str | None:
-        return self._by_public_id.get(public_id or "")
+        """This store's id for a turn that a notebook names. An unknown id stays as it is."""
+        return self._by_public_id.get(public_id or "", public_id)
 
     def upwards(self, turn: str | None) -> Iterator[str]:
         """The turn, its parent, and so on."""
@@ -147,8 +168,8 @@ class Tree:
             return self.branches.get(ref)
         if ref == ROOT:
             return None
-        if turn := ref if ref in self.nodes else self.local_id(ref):
-            return turn
+        if (exact := self.local_id(ref)) in self.nodes:
+            return exact
         found = {turn for public, turn in self._by_public_id.items() if public.startswith(ref)}
         found |= {turn for turn in self.nodes if turn.startswith(ref)}
         if len(found) == 1 and len(ref) >= 4:

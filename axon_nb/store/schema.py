@@ -2,6 +2,7 @@
 
 There are no foreign keys, which break ordinary updates in DuckDB. Times are ISO 8601 text in UTC.
 `seq` comes from one sequence, so it orders everything, and DuckDB skips old blocks by it.
+A `label` is a thread's name as a notebook spells it, and is empty for its execution thread.
 """
 
 from axon_nb.core.errors import StoreError
@@ -41,17 +42,20 @@ CREATE TABLE axon_entries (
 CREATE TABLE axon_blobs (hash TEXT PRIMARY KEY, bytes BYTEA NOT NULL);
 CREATE TABLE axon_blob_uses (hash TEXT NOT NULL, turn_id TEXT NOT NULL);
 
-CREATE TABLE axon_notebooks (id TEXT PRIMARY KEY, project_id TEXT NOT NULL, path TEXT);
+CREATE TABLE axon_notebooks (
+    id TEXT PRIMARY KEY, project_id TEXT NOT NULL, author TEXT NOT NULL, path TEXT, cells TEXT NOT NULL
+);
 
 CREATE TABLE axon_calls (
-    seq BIGINT NOT NULL, notebook_id TEXT NOT NULL, thread_id TEXT NOT NULL, kind TEXT NOT NULL,
-    cell TEXT NOT NULL, pos INTEGER NOT NULL, branch TEXT NOT NULL, source TEXT NOT NULL,
+    seq BIGINT NOT NULL, notebook_id TEXT NOT NULL, thread_id TEXT NOT NULL, label TEXT NOT NULL,
+    kind TEXT NOT NULL, cell TEXT NOT NULL, pos INTEGER NOT NULL, branch TEXT NOT NULL, source TEXT NOT NULL,
     anchor_id TEXT, parent_id TEXT, turn_id TEXT, pinned BOOLEAN NOT NULL, headless BOOLEAN NOT NULL,
-    label TEXT NOT NULL, created_at TEXT NOT NULL, erased BOOLEAN NOT NULL
+    created_at TEXT NOT NULL, erased BOOLEAN NOT NULL
 );
 
 CREATE TABLE axon_recordings (
-    seq BIGINT NOT NULL, notebook_id TEXT NOT NULL, turn_id TEXT NOT NULL, body TEXT NOT NULL
+    seq BIGINT NOT NULL, notebook_id TEXT NOT NULL, label TEXT NOT NULL, turn_id TEXT NOT NULL,
+    body TEXT NOT NULL
 );
 
 CREATE TABLE axon_erased (turn_id TEXT NOT NULL, author TEXT NOT NULL);

@@ -1,0 +1,59 @@
+"""A notebook's record of where each of its calls went."""
+
+from collections import defaultdict
+from collections.abc import Iterable
+from typing import Literal, NamedTuple
+
+CallKind = Literal["turn", "sibling", "map", "mark", "gone"]
+
+
+class Call(NamedTuple):
+    """One call of one cell on one thread. Records are only ever added; the latest one counts.
+
+    A `turn` moves its branch on. A `sibling` is an extra sample and a `map` a set of rows; neither is
+    context. A `mark` (fork, select, rewind) puts the cells below it at `parent_id` and owns no turn.
+    `gone` says that the cell no longer makes calls from `position` on.
+    """
+
+    kind: CallKind
+    cell: str
+    position: int
+    branch: str = ""
+    source: str = ""
+    anchor_id: str | None = None
+    parent_id: str | None = None
+    turn_id: str | None = None
+    pinned: bool = False
+    headless: bool = False
+    time: str = ""
+    erased: bool = False
+
+    @property
+    def end(self) -> str | None:
+        """Where the call leaves its branch."""
+        return self.parent_id if self.kind == "mark" else self.turn_id
+
+    @property
+    def leads(self) -> bool:
+        """Whether later calls follow this one."""
+        return self.kind in ("turn", "mark")
+
+    def made_by(self, source: str) -> bool:
+        """An erasure shortens the hash, so the start of it is all that can be compared."""
+        return bool(self.source) and source.startswith(self.source)
+
+
+def current(calls: Iterable[Call]) -> dict[str, list[Call]]:
+    """What each cell stands for now, in call order.
+
+    A headless run may have had other parameters, so it counts only for cells that nobody ran by hand.
+    """
+    latest: dict[bool, dict[str, dict[int, Call]]] = {True: defaultdict(dict), False: defaultdict(dict)}
+    for call in calls:
+        slots = latest[call.headless][call.cell]
+        if call.kind == "gone":
+            latest[call.headless][call.cell] = {at: old for at, old in slots.items() if at < call.position}
+        else:
+            slots[call.position] = call
+    merged = latest[True] | latest[False]
+    return {cell: [slots[at] for at in sorted(slots)] for cell, slots in merged.items() if cell}

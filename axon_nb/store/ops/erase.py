@@ -1,0 +1,100 @@
+"""Redacting a turn and deleting a thread."""
+
+from axon_nb.core.errors import UsageError
+from axon_nb.core.hashing import MARK
+from axon_nb.core.turns import Json
+from axon_nb.store.db import Db, operation
+from axon_nb.store.ops import threads
+
+_PUBLIC = "coalesce(recorded_id, id)"
+
+
+@operation("erase")
+def redact(db: Db, thread_id: str, turn_id: str, author: str) -> Json:
+    """Empty a turn, and the author's copies of it that recordings restored in other projects.
+
+    Returns {notebooks, replies, repeats}: where its text may live on.
+    """
+    tree = threads.tree_of(db, thread_id)
+    if turn_id not in tree.nodes:
+        raise UsageError(f"This thread has no turn {turn_id!r}.")
+    copies = db.all(
+        f"SELECT id, thread_id FROM axon_turns WHERE {_PUBLIC} = ? AND status <> 'placeholder'"
+        " AND (id = ? OR author = ?)",
+        *(tree.public_id(turn_id), turn_id, author),
+    )
+    ids = [row[0] for row in copies]
+    replies = tree.descendants(turn_id)
+    request = tree.nodes[turn_id].request_hash
+    same = (node for node in tree.nodes.values() if request and node.request_hash == request)
+    repeats = [node.id for node in same if node.id != turn_id and node.status != "redacted"]
+    notebooks = _notebooks(db, [*ids, *replies, *repeats])
+    _remove_content(db, ids, author)
+    db.run(
+        f"UPDATE axon_turns SET status = 'redacted', request_hash = left(request_hash, {MARK}),"
+        " settings = '{}', meta = '{}' WHERE id = ANY(?)",
+        ids,
+    )
+    sources = "SELECT source FROM axon_calls WHERE turn_id = ANY(?)"
+    db.run(f"UPDATE axon_calls SET source = left(source, {MARK}) WHERE source IN ({sources})", ids)
+    db.run("UPDATE axon_calls SET erased = true WHERE turn_id = ANY(?) AND kind <> 'map'", ids)
+    db.run(
+        "UPDATE axon_threads SET erasures = erasures + 1, version = nextval('axon_seq') WHERE id = ANY(?)",
+        [row[1] for row in copies],
+    )
+    return {
+        "notebooks": notebooks,
+        "replies": [tree.public_id(turn) for turn in replies],
+        "repeats": [tree.public_id(turn) for turn in repeats],
+    }
+
+
+@operation("erase")
+def delete(db: Db, thread_id: str, author: str) -> Json:
+    """Remove a thread's turns and retire its id. Returns {notebooks}: the files that may hold its text."""
+    ids = [row[0] for row in db.all("SELECT id FROM axon_turns WHERE thread_id = ?", thread_id)]
+    notebooks = _notebooks(db, ids) if ids else []
+    waiting = (
+        "FROM axon_recordings WHERE EXISTS (SELECT 1 FROM axon_calls c WHERE c.thread_id = ? AND NOT c.erased"
+        " AND c.notebook_id = axon_recordings.notebook_id AND c.label = axon_recordings.label)"
+    )
+    db.run(f"INSERT INTO axon_erased SELECT turn_id, ? {waiting}", author, thread_id)
+    db.run(f"DELETE {waiting}", thread_id)
+    if ids:
+        _remove_content(db, ids, author)
+    db.run(
+        f"UPDATE axon_calls SET erased = true, source = left(source, {MARK}) WHERE thread_id = ?", thread_id
+    )
+    db.run("DELETE FROM axon_turns WHERE thread_id = ?", thread_id)
+    db.run("DELETE FROM axon_branches WHERE thread_id = ?", thread_id)
+    db.run("UPDATE axon_threads SET deleted = true, meta = '{}', turns = 0 WHERE id = ?", thread_id)
+    return {"notebooks": notebooks}
+
+
+def _remove_content(db: Db, ids: list[str], author: str) -> None:
+    turns = "FROM axon_turns WHERE id = ANY(?)"
+    db.run(f"DELETE FROM axon_entries WHERE seq IN (SELECT seq {turns})", ids)
+    db.run("DELETE FROM axon_blob_uses WHERE turn_id = ANY(?)", ids)
+    db.run("DELETE FROM axon_blobs WHERE hash NOT IN (SELECT hash FROM axon_blob_uses)")
+    db.run(
+        f"DELETE FROM axon_recordings WHERE turn_id IN (SELECT {_PUBLIC} {turns})"
+        " AND notebook_id IN (SELECT id FROM axon_notebooks WHERE author = ?)",
+        *(ids, author),
+    )
+    db.run(
+        f"INSERT INTO axon_erased SELECT {_PUBLIC}, ? {turns} AND status NOT IN ('redacted', 'placeholder')",
+        author,
+        ids,
+    )
+
+
+def _notebooks(db: Db, ids: list[str]) -> list[str]:
+    rows = db.all(
+        "SELECT DISTINCT path FROM axon_notebooks WHERE path IS NOT NULL AND id IN ("
+        " SELECT notebook_id FROM axon_calls WHERE turn_id = ANY(?)"
+        " UNION SELECT notebook_id FROM axon_turns WHERE id = ANY(?)"
+        " UNION SELECT notebook_id FROM axon_recordings"
+        f" WHERE turn_id IN (SELECT {_PUBLIC} FROM axon_turns WHERE id = ANY(?))) ORDER BY path",
+        *(ids, ids, ids),
+    )
+    return [row[0] for row in rows]

@@ -1,0 +1,190 @@
+"""Projects, threads and branches."""
+
+import json
+from itertools import count
+from typing import Any, NamedTuple
+
+from axon_nb.core.errors import ErasedError, UsageError, suggest
+from axon_nb.core.tree import MAIN, Node, Tree
+from axon_nb.core.turns import Json, new_id, now, stamp
+from axon_nb.store.db import Db, operation
+
+NODE = "id, parent_id, status, request_hash, recorded_id, batch, pos, notebook_id"
+
+
+class State(NamedTuple):
+    """`version` rises with every change to a thread, and `erasures` when stored turns change."""
+
+    first_seq: int
+    version: int
+    erasures: int
+
+
+def next_seq(db: Db) -> int:
+    seq: int = db.all("SELECT nextval('axon_seq')")[0][0]
+    return seq
+
+
+def state(db: Db, thread_id: str) -> State:
+    rows = db.all(
+        "SELECT name, deleted, first_seq, version, erasures FROM axon_threads WHERE id = ?", thread_id
+    )
+    if not rows or rows[0][1]:
+        name = f"Thread {rows[0][0]!r}" if rows else "This thread"
+        raise ErasedError(f"{name} was deleted. Open it again with axon.thread(name) to start a new one.")
+    return State(*rows[0][2:])
+
+
+def touch(db: Db, thread_id: str) -> None:
+    db.run("UPDATE axon_threads SET version = nextval('axon_seq') WHERE id = ?", thread_id)
+
+
+def branches_of(db: Db, thread_id: str) -> dict[str, str | None]:
+    return dict(db.all("SELECT name, tip FROM axon_branches WHERE thread_id = ?", thread_id))
+
+
+def nodes_of(db: Db, thread_id: str, since: int) -> list[tuple[Any, ...]]:
+    return db.all(
+        f"SELECT {NODE} FROM axon_turns WHERE seq > ? AND thread_id = ? ORDER BY seq", since, thread_id
+    )
+
+
+def tree_of(db: Db, thread_id: str) -> Tree:
+    nodes = nodes_of(db, thread_id, state(db, thread_id).first_seq)
+    return Tree(map(Node._make, nodes), branches_of(db, thread_id))
+
+
+def save_branches(db: Db, thread_id: str, old: dict[str, str | None], new: dict[str, str | None]) -> None:
+    for name in old.keys() - new.keys():
+        db.run("DELETE FROM axon_branches WHERE thread_id = ? AND name = ?", thread_id, name)
+    for name, tip in new.items():
+        if name not in old:
+            db.insert("axon_branches", [(thread_id, name, tip)])
+        elif tip != old[name]:
+            db.run("UPDATE axon_branches SET tip = ? WHERE thread_id = ? AND name = ?", tip, thread_id, name)
+
+
+def find_project(db: Db, locator: str) -> str | None:
+    rows = db.all("SELECT id FROM axon_projects WHERE locator = ?", locator)
+    return rows[0][0] if rows else None
+
+
+def project_id(db: Db, project: Json) -> str:
+    """The id of a project given as {locator, name, folder}, which is added if it is new."""
+    if not (found := find_project(db, project["locator"])):
+        db.insert(
+            "axon_projects", [(found := new_id(), project["locator"], project["name"], project["folder"])]
+        )
+    return found
+
+
+def find_thread(db: Db, project: str | None, name: str) -> str | None:
+    rows = db.all(
+        "SELECT id FROM axon_threads WHERE project_id = ? AND name = ? AND NOT deleted", project, name
+    )
+    return rows[0][0] if rows else None
+
+
+def add_thread(db: Db, project: str, name: str) -> tuple[str, str]:
+    """A new thread's id and name. A name that is taken gets a number."""
+    names = (name if n == 1 else f"{name}-{n}" for n in count(1))
+    name = next(name for name in names if not find_thread(db, project, name))
+    thread_id, seq, time = new_id(), next_seq(db), stamp(now())
+    db.insert("axon_threads", [(thread_id, project, name, "{}", time, time, False, seq, seq, 0, 0, 0.0, 0)])
+    db.insert("axon_branches", [(thread_id, MAIN, None)])
+    return thread_id, name
+
+
+@operation("write")
+def open_thread(db: Db, project: Json, name: str) -> str:
+    found = project_id(db, project)
+    return find_thread(db, found, name) or add_thread(db, found, name)[0]
+
+
+@operation("read")
+def find(db: Db, locator: str, name: str | None) -> list[str]:
+    """The id and name of the thread with this name or id, or else of the project's latest thread."""
+    project = find_project(db, locator)
+    live = "SELECT id, name FROM axon_threads WHERE NOT deleted AND "
+    if name is None:
+        rows = db.all(live + "project_id = ? AND turns > 0 ORDER BY updated_at DESC LIMIT 1", project)
+        if not rows:
+            raise UsageError("This project has no threads yet. Ask something with %%axon or `axon ask`.")
+    elif not (rows := db.all(live + "(project_id = ? AND name = ? OR id = ?)", project, name, name)):
+        hint = suggest(name, (row[1] for row in db.all(live + "project_id = ?", project)))
+        raise UsageError(f"This project has no thread {name!r}.{hint or ' `axon threads` lists them.'}")
+    return list(rows[0])
+
+
+@operation("read")
+def listing(db: Db, locator: str | None) -> list[Json]:
+    """The threads of a project, or of all, latest first. `cost` leaves out `unpriced` turns."""
+    rows = db.all(
+        "SELECT t.name, t.id, p.name, p.id, t.turns, t.cost, t.unpriced, t.created_at, t.updated_at,"
+        " (SELECT count(*) FROM axon_branches b WHERE b.thread_id = t.id), t.meta"
+        " FROM axon_threads t JOIN axon_projects p ON p.id = t.project_id"
+        " WHERE NOT t.deleted AND t.turns > 0 AND p.locator = coalesce(?, p.locator)"
+        " ORDER BY t.updated_at DESC",
+        locator,
+    )
+    keys = (
+        "name",
+        "id",
+        "project",
+        "project_id",
+        "turns",
+        "cost",
+        "unpriced",
+        "created",
+        "updated",
+        "branches",
+    )
+    return [dict(zip(keys, row, strict=False), **json.loads(row[-1])) for row in rows]
+
+
+@operation("read")
+def changes(db: Db, thread_id: str, version: int, erasures: int) -> Json | None:
+    """What a client that has seen `version` lacks: everything, if there was an erasure since."""
+    seen = state(db, thread_id)
+    if seen.version == version:
+        return None
+    since = max(seen.first_seq, version if seen.erasures == erasures else 0)
+    return {"nodes": nodes_of(db, thread_id, since), "branches": branches_of(db, thread_id), **seen._asdict()}
+
+
+@operation("write")
+def move(
+    db: Db, thread_id: str, branch: str, tip: str | None, expected: list[str | None] | None
+) -> str | None:
+    """Point a branch at `tip`, unless its head is not among `expected`. Returns the name of the line left."""
+    tree = tree_of(db, thread_id)
+    if expected is not None and tree.branches.get(branch) not in expected:
+        return None
+    before = dict(tree.branches)
+    left = tree.move(branch, tip)
+    save_branches(db, thread_id, before, tree.branches)
+    touch(db, thread_id)
+    return left
+
+
+@operation("write")
+def fork(db: Db, thread_id: str, name: str, tip: str | None) -> None:
+    """Name a turn, unless the name is in use."""
+    state(db, thread_id)
+    db.run("INSERT INTO axon_branches VALUES (?, ?, ?) ON CONFLICT DO NOTHING", thread_id, name, tip)
+    touch(db, thread_id)
+
+
+@operation("write")
+def rename_branch(db: Db, thread_id: str, old: str, new: str) -> None:
+    state(db, thread_id)
+    branches = branches_of(db, thread_id)
+    if old == MAIN:
+        raise UsageError("`main` is the selected line and keeps its name. Fork it to give it another.")
+    if old not in branches and new not in branches:
+        raise UsageError(f"This thread has no branch {old!r}.{suggest(old, branches)}")
+    if old in branches and old != new:
+        if new in branches:
+            raise UsageError(f"This thread has a branch {new!r} already. Choose another name.")
+        save_branches(db, thread_id, {old: branches[old]}, {new: branches[old]})
+        touch(db, thread_id)

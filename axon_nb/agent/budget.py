@@ -1,0 +1,81 @@
+"""This process's running total, and the AXON_BUDGET guard."""
+
+import asyncio
+import contextlib
+from collections.abc import AsyncIterator, Callable
+from dataclasses import dataclass, replace
+
+from axon_nb import settings
+from axon_nb.core.errors import BudgetError
+from axon_nb.core.turns import Usage
+
+
+@dataclass(frozen=True)
+class Spent:
+    """Sums of what is known. `cost` leaves out the `unpriced` calls.
+
+    `assumed` is an estimate for those of them that had a price but reported no usage, as an interrupted
+    call does. It counts against the budget.
+    """
+
+    input_tokens: int = 0
+    output_tokens: int = 0
+    cached_tokens: int = 0
+    cost: float = 0.0
+    calls: int = 0
+    unpriced: int = 0
+    assumed: float = 0.0
+
+
+_spent = Spent()
+_in_flight: dict[asyncio.Event, float] = {}
+
+
+def spent() -> Spent:
+    return _spent
+
+
+def record(usage: Usage, assumed: float = 0.0) -> None:
+    global _spent
+    _spent = replace(
+        _spent,
+        input_tokens=_spent.input_tokens + (usage.input_tokens or 0),
+        output_tokens=_spent.output_tokens + (usage.output_tokens or 0),
+        cached_tokens=_spent.cached_tokens + (usage.cached_tokens or 0),
+        cost=_spent.cost + (usage.cost or 0),
+        calls=_spent.calls + 1,
+        unpriced=_spent.unpriced + (usage.cost is None),
+        assumed=_spent.assumed + assumed,
+    )
+
+
+@contextlib.asynccontextmanager
+async def hold(estimate: float | None, say: Callable[[str], None]) -> AsyncIterator[None]:
+    """Set aside what a call may cost (None if it has no price) while it runs.
+
+    A call that only the others' estimates crowd out waits for them: most cost far less than was set aside.
+    """
+    while estimate != 0:
+        limit, used = settings.budget(), _spent.cost + _spent.assumed
+        if used >= limit or used + (estimate or 0) > limit:
+            raise BudgetError(_refusal(limit, used, estimate))
+        if estimate is None or used + sum(_in_flight.values()) + estimate <= limit:
+            break
+        say("Waiting for other calls to finish, to stay within the budget")
+        await next(iter(_in_flight)).wait()
+    done = asyncio.Event()
+    if estimate:
+        _in_flight[done] = estimate
+    try:
+        yield
+    finally:
+        _in_flight.pop(done, None)
+        done.set()
+
+
+def _refusal(limit: float, used: float, estimate: float | None) -> str:
+    cause = f"${used:,.4f} of the ${limit:g} budget is spent"
+    remedy = f"Raise it with `%axon config budget={int(2 * (used + (estimate or 0))) + 5}` or AXON_BUDGET"
+    if estimate and used < limit:
+        return f"{cause}, and this call may cost ${estimate:,.4f}.\n{remedy}, or set a lower max_tokens."
+    return f"{cause}.\n{remedy}."

@@ -1,0 +1,38 @@
+"""What a call used and cost, from the prices that ship with genai-prices."""
+
+from pydantic_ai.messages import ModelResponse
+from pydantic_ai.models import Model
+from pydantic_ai.usage import RequestUsage
+
+from axon_nb.core.turns import UNKNOWN_USAGE, Usage
+
+_CHARACTERS_PER_TOKEN = 3
+
+
+def tokens(characters: int) -> int:
+    """A guess, on the high side for English."""
+    return characters // _CHARACTERS_PER_TOKEN + 1
+
+
+def estimate(model: Model, input_tokens: int, output_tokens: int) -> float | None:
+    usage = RequestUsage(input_tokens=input_tokens, output_tokens=output_tokens)
+    names = {"model_name": model.model_name, "provider_name": model.system, "provider_url": model.base_url}
+    return _cost(ModelResponse([], usage=usage, **names))  # type: ignore[arg-type]
+
+
+def usage_of(response: ModelResponse) -> Usage:
+    """No request has zero input tokens, so zero means that the provider did not say."""
+    usage = response.usage
+    if not usage.input_tokens:
+        return UNKNOWN_USAGE
+    if response.state != "complete":  # the count of output tokens comes last
+        return Usage(usage.input_tokens, None, usage.cache_read_tokens, None)
+    cost = _cost(response) if usage.cost is None else float(usage.cost)
+    return Usage(usage.input_tokens, usage.output_tokens, usage.cache_read_tokens, cost)
+
+
+def _cost(response: ModelResponse) -> float | None:
+    try:
+        return float(response.cost().total_price)
+    except (LookupError, ValueError):
+        return None

@@ -1,0 +1,80 @@
+"""Pydantic AI's model for a target. Each is built once, importing only its own provider."""
+
+import asyncio
+import os
+import re
+import threading
+import weakref
+
+from pydantic_ai.exceptions import UserError
+from pydantic_ai.models import Model, infer_model, known_model_names
+from pydantic_ai.providers import infer_provider_class
+
+from axon_nb.agent.failures import scrub
+from axon_nb.agent.names import Target
+from axon_nb.core.errors import UsageError, suggest
+
+_EXAMPLES = "such as openai:gpt-5, anthropic:claude-sonnet-4-6 or local"
+_building = threading.Lock()
+
+# A client's connections belong to one event loop, and its key to the environment that it was built in.
+_Models = dict[Target, tuple[dict[str, str], Model]]
+_models: weakref.WeakKeyDictionary[asyncio.AbstractEventLoop, _Models] = weakref.WeakKeyDictionary()
+
+
+async def connect(target: Target) -> Model:
+    models = _models.setdefault(asyncio.get_running_loop(), {})
+    environment = {} if target.base_url else dict(os.environ)
+
+    def current() -> Model | None:
+        return models[target][1] if target in models and models[target][0] == environment else None
+
+    def build() -> Model:
+        with _building:
+            models[target] = environment, current() or _build(target)
+            return models[target][1]
+
+    return current() or await asyncio.to_thread(build)
+
+
+def _build(target: Target) -> Model:
+    try:
+        if target.base_url:
+            from axon_nb.agent.compatible import server_model
+
+            return server_model(target, target.base_url)
+        return _hosted(target.name)
+    except UsageError:
+        raise
+    except ImportError as error:
+        extra = re.search(r"pydantic-ai-slim\[([\w,-]+)\]", str(error))
+        remedy = f'Run `pip install "{extra[0]}"`.' if extra else scrub(str(error), target)
+        problem = f"{target.name} needs a package that is not installed. {remedy}"
+    except Exception as error:  # each SDK has its own errors for missing credentials
+        variable = isinstance(error, UserError) and re.search(r"`([A-Z][A-Z0-9]*_[A-Z0-9_]+)`", str(error))
+        remedy = f"Set the environment variable {variable[1]}." if variable else scrub(str(error), target)
+        problem = f"{target.name} is not set up. {remedy}"
+    raise UsageError(problem)
+
+
+def _hosted(name: str) -> Model:
+    provider, _, model_name = name.partition(":")
+    if not model_name:
+        near = [known for known in known_model_names() if known.partition(":")[2] == name]
+        makers = [known for known in near if known.startswith(("openai:", "anthropic:", "google:"))]
+        hint = f" Did you mean {(makers or near)[0]!r}?" if near else ""
+        raise UsageError(
+            f"The model {name!r} is not of the form provider:model, {_EXAMPLES}.{hint}\n"
+            "For a model on your own server, set AXON_BASE_URL."
+        )
+    try:
+        infer_provider_class(provider)
+    except ValueError:
+        known = {known.partition(":")[0] for known in known_model_names()} | {"local"}
+        raise UsageError(
+            f"The provider {provider!r} is unknown.{suggest(provider, known)}\n"
+            f"Give a model {_EXAMPLES}, or set AXON_BASE_URL for a model on your own server."
+        ) from None
+    model = infer_model(name)
+    model.profile.update({"openai_chat_streaming_requires_finish_reason": True})  # type: ignore[typeddict-item]
+    return model

@@ -1,0 +1,133 @@
+"""A scripted reply as the events of each provider's streaming format.
+
+Each function yields (is_content, event) pairs. The events after the last content are the stream's ending.
+"""
+
+import json
+
+
+def chat(reply, model):
+    def chunk(delta, finish=None):
+        return {**head, "choices": [{"index": 0, "delta": delta, "finish_reason": finish}]}
+
+    head = {"id": "chatcmpl-1", "object": "chat.completion.chunk", "created": 1, "model": model}
+    yield False, chunk({"role": "assistant", "content": ""})
+    for text in reply.thoughts:
+        yield True, chunk({"reasoning_content": text})
+    for text in reply.chunks:
+        yield True, chunk({"content": text})
+    for index, (id, name, arguments) in enumerate(reply.calls):
+        function = {"name": name, "arguments": json.dumps(arguments)}
+        call = {"index": index, "id": id, "type": "function", "function": function}
+        yield True, chunk({"tool_calls": [call]})
+    yield False, chunk({}, "length" if reply.cut else "tool_calls" if reply.tools else "stop")
+    if reply.usage:
+        read, written = reply.usage
+        usage = {"prompt_tokens": read, "completion_tokens": written, "total_tokens": read + written}
+        usage["prompt_tokens_details"] = {"cached_tokens": reply.cached}
+        yield False, {**head, "choices": [], "usage": usage}
+    yield False, "[DONE]"
+
+
+def responses(reply, model):
+    def event(kind, **fields):
+        return {"type": f"response.{kind}", "sequence_number": 0, "output_index": len(output), **fields}
+
+    def finish(item):
+        done = event("output_item.done", item=item)
+        output.append(item)
+        return done
+
+    output = []
+    head = {"id": f"resp_{reply.number}", "object": "response", "created_at": 1, "model": model}
+    yield False, event("created", response={**head, "status": "in_progress", "output": []})
+    if reply.thoughts:
+        item = {"type": "reasoning", "id": f"rs_{reply.number}", "summary": []}
+        place = {"item_id": item["id"], "summary_index": 0}
+        yield False, event("output_item.added", item=item)
+        yield False, event("reasoning_summary_part.added", **place, part={"type": "summary_text", "text": ""})
+        for text in reply.thoughts:
+            yield True, event("reasoning_summary_text.delta", **place, delta=text)
+        summary = [{"type": "summary_text", "text": "".join(reply.thoughts)}]
+        yield False, finish({**item, "summary": summary, "encrypted_content": reply.signature})
+    if reply.chunks:
+        item = {"type": "message", "id": f"msg_{reply.number}", "role": "assistant", "content": []}
+        place = {"item_id": item["id"], "content_index": 0, "logprobs": []}
+        yield False, event("output_item.added", item={**item, "status": "in_progress"})
+        for text in reply.chunks:
+            yield True, event("output_text.delta", **place, delta=text)
+        whole = "".join(reply.chunks)
+        yield False, event("output_text.done", **place, text=whole)
+        content = [{"type": "output_text", "text": whole, "annotations": []}]
+        yield False, finish({**item, "status": "completed", "content": content})
+    for id, name, arguments in reply.calls:
+        item = {"type": "function_call", "id": f"fc_{id}", "call_id": id, "name": name, "arguments": ""}
+        yield False, event("output_item.added", item=item)
+        yield True, event("function_call_arguments.delta", item_id=item["id"], delta=json.dumps(arguments))
+        yield False, finish({**item, "arguments": json.dumps(arguments)})
+    last = {**head, "status": "incomplete" if reply.cut else "completed", "output": output}
+    if reply.cut:
+        last["incomplete_details"] = {"reason": "max_output_tokens"}
+    if reply.usage:
+        read, written = reply.usage
+        last["usage"] = {
+            "input_tokens": read,
+            "output_tokens": written,
+            "total_tokens": read + written,
+            "input_tokens_details": {"cached_tokens": reply.cached},
+            "output_tokens_details": {"reasoning_tokens": 0},
+        }
+    yield False, event(last["status"], response=last)
+
+
+def anthropic(reply, model):
+    read, written = reply.usage or (0, 0)
+    usage = {"input_tokens": read - reply.cached, "cache_read_input_tokens": reply.cached, "output_tokens": 0}
+    message = {"id": "msg_1", "type": "message", "role": "assistant", "model": model, "content": []}
+    yield False, {"type": "message_start", "message": {**message, "usage": usage}}
+    blocks = []
+    if reply.thoughts:
+        deltas = [{"type": "thinking_delta", "thinking": text} for text in reply.thoughts]
+        deltas.append({"type": "signature_delta", "signature": reply.signature})
+        blocks.append(({"type": "thinking", "thinking": "", "signature": ""}, deltas))
+    if reply.chunks:
+        blocks.append(
+            ({"type": "text", "text": ""}, [{"type": "text_delta", "text": t} for t in reply.chunks])
+        )
+    for id, name, arguments in reply.calls:
+        deltas = [{"type": "input_json_delta", "partial_json": json.dumps(arguments)}]
+        blocks.append(({"type": "tool_use", "id": id, "name": name, "input": {}}, deltas))
+    for index, (block, deltas) in enumerate(blocks):
+        yield False, {"type": "content_block_start", "index": index, "content_block": block}
+        for delta in deltas:
+            yield True, {"type": "content_block_delta", "index": index, "delta": delta}
+        yield False, {"type": "content_block_stop", "index": index}
+    stop = {"stop_reason": "max_tokens" if reply.cut else "tool_use" if reply.tools else "end_turn"}
+    yield False, {"type": "message_delta", "delta": stop, "usage": {"output_tokens": written}}
+    yield False, {"type": "message_stop"}
+
+
+def google(reply, model):
+    def chunk(parts, **fields):
+        candidate = {"content": {"role": "model", "parts": parts}, **fields}
+        return {"candidates": [candidate], "modelVersion": model, "responseId": "r1"}
+
+    parts = [{"text": text} for text in reply.chunks]
+    parts += [{"functionCall": {"id": id, "name": name, "args": args}} for id, name, args in reply.calls]
+    if reply.thoughts and parts:
+        parts[0]["thoughtSignature"] = reply.signature
+    for part in [{"text": text, "thought": True} for text in reply.thoughts] + parts:
+        yield True, chunk([part])
+    last = chunk([{"text": ""}], finishReason="MAX_TOKENS" if reply.cut else "STOP")
+    if reply.usage:
+        read, written = reply.usage
+        last["usageMetadata"] = {
+            "promptTokenCount": read,
+            "candidatesTokenCount": written,
+            "cachedContentTokenCount": reply.cached,
+            "totalTokenCount": read + written,
+        }
+    yield False, last
+
+
+FORMATS = {"chat": chat, "responses": responses, "anthropic": anthropic, "google": google}

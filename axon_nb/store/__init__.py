@@ -1,1 +1,35 @@
 """Where threads are kept."""
+
+import re
+
+from axon_nb.core.errors import UsageError
+from axon_nb.store.db import Store
+
+__all__ = ["Store", "connect", "shown"]
+
+_stores: dict[str, Store] = {}
+
+
+def connect(location: str) -> Store:
+    """The store at a `postgresql://` URL or an absolute path. Nothing is opened until it is used."""
+    return _stores.get(location) or _stores.setdefault(location, _store(location))
+
+
+def _store(location: str) -> Store:
+    if "://" not in location:
+        from axon_nb.store.client import Client
+
+        return Client(location)
+    if not location.startswith(("postgresql://", "postgres://")):
+        raise UsageError(f"{shown(location)} is not a store. Give a file's path or a postgresql:// URL.")
+    try:
+        from axon_nb.store.postgres import Postgres
+    except ImportError:
+        raise UsageError("A PostgreSQL store needs an extra: pip install 'axon-nb[postgres]'") from None
+    return Postgres(location)
+
+
+def shown(location: str) -> str:
+    """The location without its password, even one whose `@`, `/` or `&` is not escaped."""
+    location = re.sub(r"(?is)(password\s*=).*", r"\1***", location)
+    return re.sub(r"(?s)(://[^:/]*:).*@", r"\1***@", location)

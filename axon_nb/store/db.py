@@ -33,6 +33,9 @@ class Store(Protocol):
     def query(self, sql: str) -> tuple[list[str], list[list[Any]]]:
         """The columns and rows of a user's read-only query."""
 
+    def backup(self, path: str) -> None:
+        """Write a consistent snapshot to a new DuckDB file, itself a store, while others go on writing."""
+
     def close(self) -> None:
         """Let go of the store, and have its owner process exit if it has one."""
 

@@ -1,0 +1,189 @@
+"""A DuckDB store inside its owner: who may use the file when, and what its failures mean."""
+
+import json
+import re
+import shutil
+import threading
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, suppress
+from pathlib import Path
+from typing import Any
+
+import duckdb
+
+from axon_nb.core.errors import AxonError, StoreError, UsageError
+from axon_nb.store import queries
+from axon_nb.store.db import Access, Db
+from axon_nb.store.duckfile import DuckFile, move
+from axon_nb.store.wire import beside
+
+_FILE_FAULTS = (duckdb.IOException, duckdb.FatalException, duckdb.InternalException, OSError)
+_HARMLESS = re.compile(r"range|generate_series|unnest|json_each|json_tree|duckdb_(tables|views|columns)")
+
+
+class DuckStore:
+    def __init__(self, path: Path) -> None:
+        self.file = DuckFile(path)
+        self._gate = threading.Lock()  # held to enter, and throughout by whoever needs the file alone
+        self._users = threading.Condition()
+        self._count = 0
+        self._writing = threading.Lock()
+        self._copying = threading.Lock()
+        self._queries: dict[threading.Thread, duckdb.DuckDBPyConnection] = {}
+        self._failed = False
+
+    def run(self, op: Callable[[Db], Any], access: Access) -> Any:
+        if access == "erase":
+            return self._erase(op)
+        if access == "read":
+            with self._shared(), self.file.transaction(mode="TRANSACTION READ ONLY") as db:
+                return op(db)
+        with self._writing, self._shared(), self.file.transaction() as db:
+            return op(db)
+
+    def _erase(self, op: Callable[[Db], Any]) -> Any:
+        with self._copying, self._gate, self._explained():
+            self._drain()
+            self._open()
+            with self.file.transaction() as db:
+                result = op(db)
+                self.file.promise_rewrite()
+            self.file.rewrite()
+            return result
+
+    def backup(self, target: Path) -> None:
+        with self._copying, self._shared(), self.file.snapshot() as copy:
+            partial = beside(target, "partial")
+            try:
+                if target.exists():
+                    raise UsageError(f"{target} already exists. Give the backup a new name.")
+                shutil.move(copy, partial)
+                move(partial, target)
+            except OSError as error:
+                with suppress(OSError):
+                    partial.unlink()
+                raise StoreError(f"Cannot write {target}: {error.strerror}. Choose another place.") from None
+
+    def query(self, sql: str) -> tuple[list[str], list[list[Any]]]:
+        thread = threading.current_thread()
+        timer = threading.Timer(queries.MAX_SECONDS, self.interrupt, [thread])
+        with self._shared(), self.file.transaction(mode="TRANSACTION READ ONLY") as db:
+            self._queries[thread] = db.cursor
+            timer.start()
+            try:
+                return _select(db.cursor, sql)
+            except duckdb.InterruptException:
+                raise UsageError(queries.TOO_SLOW) from None
+            except duckdb.PermissionException:
+                raise UsageError(queries.READ_ONLY) from None
+            except _FILE_FAULTS:
+                raise
+            except duckdb.Error as error:
+                raise queries.failed(" ".join(str(error).split("\n\n")[0].split())) from None
+            finally:
+                timer.cancel()
+                del self._queries[thread]
+
+    def interrupt(self, thread: threading.Thread) -> None:
+        """Stop the user's query that a thread is running, if it is."""
+        with suppress(KeyError, duckdb.Error):
+            self._queries[thread].interrupt()
+
+    def rest(self) -> None:
+        """Let go of the file, so that plain DuckDB can open it."""
+        with self._gate, suppress(AxonError), self._explained():
+            if not self._count:
+                self.file.detach()
+
+    def close(self) -> None:
+        """Fold the log into the file. If that fails the log stays, and loses nothing."""
+        with self._gate, suppress(AxonError), self._explained():
+            if not self._failed and self.file.wal.exists():
+                self._open()
+                self.file.checkpoint()
+            self.file.detach()
+
+    @contextmanager
+    def _shared(self) -> Iterator[None]:
+        with self._gate, self._explained():
+            self._open()
+            with self._users:
+                self._count += 1
+        try:
+            with self._explained():
+                yield
+        finally:
+            with self._users:
+                self._count -= 1
+                self._users.notify()
+
+    def _drain(self) -> None:
+        with self._users:
+            while self._count:
+                for thread in list(self._queries):
+                    self.interrupt(thread)
+                self._users.wait(0.1)
+
+    def _open(self) -> None:
+        if self._failed or not self.file.current():
+            self._drain()
+            if self._failed:
+                self.file.restart()
+            self._failed = True  # until it is open, and migrated
+            self.file.open()
+            self._failed = False
+
+    @contextmanager
+    def _explained(self) -> Iterator[None]:
+        try:
+            yield
+        except (duckdb.Error, OSError) as error:
+            self._failed |= isinstance(error, (*_FILE_FAULTS, duckdb.TransactionException))
+            raise StoreError(_explain(error, self.file.path)) from None
+
+
+def _explain(error: Exception, path: Path) -> str:
+    text = str(error).partition("\n")[0]
+    if re.search("Could not set lock|being used by another process", text):
+        holder = re.search(r"\(PID (\d+)\)", str(error))
+        return (
+            f"The store {path} is held by a DuckDB connection of your own"
+            f"{f' in process {holder[1]}' if holder else ''}. Close that connection;"
+            " `axon sql` and a snapshot from `axon backup` need no lock."
+        )
+    if re.search("No space left|quota exceeded|File too large|not enough space", text):
+        return f"The disk that holds {path} is full. Free some space and try again; saved turns are safe."
+    if re.search("Permission denied|Read-only file system|Access is denied|not permitted", text):
+        return f"The store {path} is read-only. Make it and its folder writable, or set AXON_STORE elsewhere."
+    if isinstance(error, duckdb.SerializationException) or re.search(
+        "(?i)not a valid DuckDB|corrupt|Could not read (enough|all) bytes|replaying WAL", text
+    ):
+        return (
+            f"The store {path} is damaged or is not a store, and was left as it is."
+            " Restore a backup, or set AXON_STORE to another path."
+        )
+    return f"The store {path} failed: {text}"
+
+
+def _select(cursor: duckdb.DuckDBPyConnection, sql: str) -> tuple[list[str], list[list[Any]]]:
+    def check(node: dict[str, Any]) -> dict[str, Any]:
+        # Table functions can checkpoint, log to files or reopen the store, even in a read-only transaction.
+        if node.get("type") == "TABLE_FUNCTION" and not _HARMLESS.fullmatch(
+            str(node["function"].get("function_name")).lower()
+        ):
+            raise UsageError(queries.READ_ONLY)
+        return node
+
+    [(serialized,)] = cursor.execute("SELECT json_serialize_sql(?)", [sql]).fetchall()
+    tree = json.loads(serialized, object_hook=check)
+    if tree.get("error_type") == "parser":
+        raise queries.failed(tree["error_message"].partition("\n")[0])
+    if len(tree.get("statements", ())) != 1:
+        raise UsageError(queries.READ_ONLY)
+    cursor.execute("SET TimeZone = 'UTC'")
+    described = cursor.execute(sql).description
+    kinds = [str(column[1]) for column in described]
+    if any("WITH TIME ZONE" in kind for kind in kinds):  # fetching those would need pytz
+        casts = (f"CAST(#{n} AS {kind.replace(' WITH TIME ZONE', '')})" for n, kind in enumerate(kinds, 1))
+        cursor.execute(f"SELECT {', '.join(casts)} FROM query(?)", [sql])
+    return [column[0] for column in described], queries.collect(iter(cursor.fetchone, None))

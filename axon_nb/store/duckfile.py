@@ -1,0 +1,209 @@
+"""A DuckDB store's files: attaching, checking, creating and rewriting them. One thread at a time."""
+
+import os
+import shutil
+import sys
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager, suppress
+from pathlib import Path
+from typing import Any
+
+import duckdb
+
+from axon_nb.core.errors import StoreError
+from axon_nb.store import schema, views
+from axon_nb.store.wire import UNCOMPRESSED, beside
+
+_NEW = "(STORAGE_VERSION 'v1.4.0')"  # which DuckDB 1.x can read too
+
+
+class DuckDb:
+    def __init__(self, cursor: duckdb.DuckDBPyConnection) -> None:
+        self.cursor = cursor
+
+    def all(self, sql: str, *params: Any) -> list[tuple[Any, ...]]:
+        return self.cursor.execute(sql, params).fetchall()
+
+    def run(self, sql: str, *params: Any) -> None:
+        self.cursor.execute(sql, params)
+
+    def insert(self, table: str, rows: Sequence[Sequence[Any]]) -> None:
+        if len(rows) > 8:
+            columns = [list(column) for column in zip(*rows, strict=True)]
+            self.run(f"INSERT INTO {table} SELECT {', '.join(['unnest(?)'] * len(columns))}", *columns)
+        elif rows:
+            marks = ", ".join([f"({', '.join('?' * len(rows[0]))})"] * len(rows))
+            self.run(f"INSERT INTO {table} VALUES {marks}", *(value for row in rows for value in row))
+
+
+class DuckFile:
+    def __init__(self, path: Path) -> None:
+        self.path = path
+        self.wal = beside(path, "wal")
+        self.erasing = beside(path, "erasing")
+        self.scratch = beside(path, "scratch")
+        self.attached: os.stat_result | None = None
+        self._discard_scratch()
+        shutil.rmtree(beside(path, "tmp"), ignore_errors=True)
+        self.engine = self._engine()
+
+    def _engine(self) -> duckdb.DuckDBPyConnection:
+        """An in-memory instance that can touch no file but the store's own."""
+        engine = duckdb.connect(
+            config={
+                "autoinstall_known_extensions": False,
+                "autoload_known_extensions": False,
+                "python_enable_replacements": False,
+                "checkpoint_threshold": "512KB",
+                "temp_directory": str(beside(self.path, "tmp")),
+                "force_compression": "uncompressed" if os.environ.get(UNCOMPRESSED) else "auto",
+            }
+        )
+        ends = ("", ".wal", ".wal.checkpoint", ".wal.recovery")
+        files = ", ".join(_quoted(f"{file}{end}") for file in (self.path, self.scratch) for end in ends)
+        engine.execute(
+            f"PRAGMA disable_checkpoint_on_shutdown; SET allowed_paths = [{files}];"
+            " SET enable_external_access = false"
+        )
+        return engine
+
+    def restart(self) -> None:
+        """After a failed write DuckDB refuses all further work, so begin again from what is on disk."""
+        self.engine.close()
+        self.attached = None
+        self.engine = self._engine()
+
+    @contextmanager
+    def transaction(self, database: str = "store", mode: str = "") -> Iterator[DuckDb]:
+        with self.engine.cursor() as cursor:  # closing it rolls back
+            cursor.execute(f"USE {database}; BEGIN {mode}")
+            yield DuckDb(cursor)
+            cursor.execute("COMMIT")
+
+    def current(self) -> bool:
+        """Whether the file is attached, and has not been deleted or replaced since."""
+        try:
+            return self.attached is not None and os.path.samestat(self.attached, self.path.stat())
+        except FileNotFoundError:
+            return False
+
+    def open(self) -> None:
+        self.detach()
+        if not self.path.exists():
+            self._create()
+        elif self.wal.exists():
+            # Opening for writing may repair the log, so first see that this store is ours to change.
+            self._attach("(TYPE duckdb, READ_ONLY)")
+            self.detach()
+        if self._attach() < schema.VERSION:
+            with self.transaction() as db:
+                views.upgrade(db)
+            self.checkpoint()
+        if self.erasing.exists():
+            try:
+                self.rewrite()
+            except (duckdb.Error, OSError):  # no room yet: stay usable, and try again at the next opening
+                self.restart()
+                self._attach()
+
+    def _attach(self, options: str = "(TYPE duckdb)") -> int:
+        self.engine.execute(f"ATTACH {_quoted(self.path)} AS store {options}")
+        self.attached = self.path.stat()
+        try:
+            with self.transaction() as db:
+                version = schema.version(db)
+            if not version:
+                raise StoreError(
+                    f"{self.path} is a DuckDB file but not an axon_nb store, and was left untouched."
+                    " Set AXON_STORE to another path."
+                )
+        except BaseException:
+            self.detach()
+            raise
+        return version
+
+    def detach(self) -> None:
+        if self.attached:
+            self.attached = None
+            self.engine.execute("DETACH store")
+
+    def checkpoint(self) -> None:
+        self.engine.execute("CHECKPOINT store")
+
+    def _create(self) -> None:
+        """The file gets its name only when it is whole."""
+        if self.wal.exists():
+            raise StoreError(
+                f"The store {self.path} is missing, but its log is there."
+                f" Put the store back, or remove {self.wal.name} to start an empty one."
+            )
+        with self.new_file():
+            with self.transaction("scratch") as db:
+                views.upgrade(db)
+            self.seal()
+            move(self.scratch, self.path)
+
+    @contextmanager
+    def new_file(self) -> Iterator[None]:
+        """Attach an empty database as `scratch`. Whatever is not moved away is removed afterwards."""
+        with self.engine.cursor() as cursor:
+            try:
+                cursor.execute(f"ATTACH {_quoted(self.scratch)} AS scratch {_NEW}")
+                yield
+            finally:
+                with suppress(duckdb.Error):
+                    cursor.execute("DETACH DATABASE IF EXISTS scratch")
+                self._discard_scratch()
+
+    def seal(self) -> None:
+        with self.engine.cursor() as cursor:
+            cursor.execute("CHECKPOINT scratch; DETACH scratch")
+
+    def _discard_scratch(self) -> None:
+        for end in ("", ".wal", ".wal.checkpoint", ".wal.recovery"):
+            Path(f"{self.scratch}{end}").unlink(missing_ok=True)
+
+    @contextmanager
+    def snapshot(self) -> Iterator[Path]:
+        """A new file that holds only the live rows."""
+        with self.new_file():
+            with self.transaction() as db:
+                db.run("COPY FROM DATABASE store TO scratch")
+            self.seal()
+            yield self.scratch
+
+    def promise_rewrite(self) -> None:
+        """From here on, whoever opens the store finishes the erasure."""
+        self.erasing.touch()
+        _sync_folder(self.path)
+
+    def rewrite(self) -> None:
+        """Deleted rows stay in DuckDB's blocks and log, so replace the file with a copy of the rest."""
+        self.checkpoint()  # the old file's log would not fit the new file
+        with self.snapshot() as copy:
+            self.detach()
+            self.wal.unlink(missing_ok=True)
+            move(copy, self.path)
+        self.erasing.unlink()
+        self._attach()
+
+
+def move(source: Path, target: Path) -> None:
+    """Rename a file within a folder, so that it survives a power cut."""
+    with source.open("rb+") as file:
+        os.fsync(file.fileno())
+    source.replace(target)
+    _sync_folder(target)
+
+
+def _sync_folder(file: Path) -> None:
+    if sys.platform != "win32":
+        folder = os.open(file.parent, os.O_RDONLY)
+        try:
+            os.fsync(folder)
+        finally:
+            os.close(folder)
+
+
+def _quoted(path: Path | str) -> str:
+    return "'" + str(path).replace("'", "''") + "'"

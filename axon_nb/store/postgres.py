@@ -1,0 +1,216 @@
+"""A store on PostgreSQL. The server does what the owner process does for DuckDB."""
+
+import json
+import os
+import re
+import sys
+import threading
+import time
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import closing, contextmanager, suppress
+from functools import lru_cache
+from typing import Any, Concatenate, cast
+
+import psycopg
+from psycopg.conninfo import conninfo_to_dict
+
+from axon_nb.core.errors import StoreError, UsageError
+from axon_nb.store import queries, schema, shown, views
+from axon_nb.store.db import OPERATIONS, Db, P, R, name_of
+from axon_nb.store.wire import encode
+
+PATIENCE = 30
+"""Seconds to wait for a server that was there to come back, and for another writer to finish."""
+
+_DEFAULTS = {"connect_timeout": 10, "keepalives_idle": 30, "tcp_user_timeout": 30_000}
+
+# DuckDB finds these rows by skipping blocks, and would only be slowed by the indexes.
+_INDEXES = {
+    "axon_threads": ["project_id, name"],
+    "axon_turns": ["thread_id, seq", "seq"],
+    "axon_entries": ["seq"],
+    "axon_blob_uses": ["hash", "turn_id"],
+    "axon_calls": ["notebook_id", "thread_id"],
+    "axon_recordings": ["notebook_id", "turn_id"],
+    "axon_erased": ["turn_id"],
+}
+
+_READ = "BEGIN ISOLATION LEVEL REPEATABLE READ READ ONLY"
+# One lock for each schema, so private stores in one database do not wait for each other.
+_WRITE = (
+    "BEGIN ISOLATION LEVEL READ COMMITTED; SET LOCAL synchronous_commit = on;"
+    f" SET LOCAL idle_in_transaction_session_timeout = '{PATIENCE}s';"
+    " SELECT pg_advisory_xact_lock(1635282798, hashtext(current_schema()))"
+)
+
+Connection = psycopg.Connection[tuple[Any, ...]]
+
+
+@lru_cache(maxsize=1024)
+def _numbered(sql: str) -> str:
+    """Turn each `?` outside quotes into `$1`, `$2`, ..."""
+    numbers = iter(range(1, len(sql) + 1))
+    return re.sub(r"""('[^']*'|"[^"]*")|\?""", lambda found: found[1] or f"${next(numbers)}", sql)
+
+
+class PostgresDb:
+    def __init__(self, link: Connection) -> None:
+        self.cursor = psycopg.RawCursor(link)
+
+    def all(self, sql: str, *params: Any) -> list[tuple[Any, ...]]:
+        return self.cursor.execute(_numbered(sql), params).fetchall()
+
+    def run(self, sql: str, *params: Any) -> None:
+        self.cursor.execute(_numbered(sql), params)
+
+    def insert(self, table: str, rows: Sequence[Sequence[Any]]) -> None:
+        if rows:
+            with self.cursor.copy(f"COPY {table} FROM STDIN") as copy:
+                for row in rows:
+                    copy.write_row(row)
+
+
+class Postgres:
+    def __init__(self, url: str) -> None:
+        self._url = url
+        self._reached = False
+        self._reset()
+        if sys.platform != "win32":
+            os.register_at_fork(after_in_child=self._reset)
+
+    def _reset(self) -> None:
+        # A class shares the server's connections, so a process uses few and keeps one.
+        self._idle: list[Connection] = []
+        self._slots = threading.Semaphore(4)
+
+    def run(self, op: Callable[Concatenate[Db, P], R], *args: P.args, **kwargs: P.kwargs) -> R:
+        access = OPERATIONS[name_of(op)][1]
+        request = encode([args, kwargs])
+
+        def work(link: Connection) -> Any:
+            positional, named = json.loads(request)  # the same values as an owner process would get
+            with _transaction(link, _READ if access == "read" else _WRITE) as db:
+                result = encode(op(db, *positional, **named))
+            if access == "erase":
+                _vacuum(link)
+            return json.loads(result)
+
+        return cast(R, self._retried(work))
+
+    def query(self, sql: str) -> tuple[list[str], list[list[Any]]]:
+        def work(link: Connection) -> tuple[list[str], list[list[Any]]]:
+            # Closing the link undoes what a rollback does not, such as an advisory lock.
+            with closing(link), link.cursor("query") as cursor:
+                link.execute(
+                    f"{_READ}; SET LOCAL TimeZone = 'UTC'; SET LOCAL statement_timeout = '{queries.MAX_SECONDS}s'"
+                )
+                try:
+                    cursor.itersize = queries.MAX_ROWS + 1
+                    cursor.execute(sql)
+                    return [column.name for column in cursor.description or ()], queries.collect(cursor)
+                except psycopg.errors.QueryCanceled:
+                    raise UsageError(queries.TOO_SLOW) from None
+                except psycopg.Error as error:
+                    if link.broken:
+                        raise
+                    raise queries.failed(str(error).partition("\n")[0]) from None
+
+        return self._retried(work)
+
+    def backup(self, path: str) -> None:
+        raise UsageError("A PostgreSQL store is backed up by pg_dump. `axon copy` puts a project in a file.")
+
+    def close(self) -> None:
+        idle, self._idle = self._idle, []
+        for link in idle:
+            link.close()
+
+    def _retried(self, work: Callable[[Connection], R]) -> R:
+        deadline = None
+        while True:
+            link = None
+            try:
+                with self._slots:
+                    link = self._link()
+                    try:
+                        result = work(link)
+                    except BaseException:
+                        lost = link.broken
+                        link.close()
+                        raise
+                    if self._idle or link.closed:
+                        link.close()
+                    else:
+                        self._idle.append(link)
+                    return result
+            except psycopg.Error as error:
+                deadline = deadline or time.monotonic() + PATIENCE
+                if not (lost if link else self._passing(error)) or time.monotonic() > deadline:
+                    raise self._explain(error) from None
+            time.sleep(0.1)
+
+    def _passing(self, error: psycopg.Error) -> bool:
+        """Whether a failure to connect may pass. A server that was never there is reported at once."""
+        if re.search("system is (starting|shutting|in recovery|not yet)|too many clients", str(error)):
+            return True
+        return self._reached and isinstance(error, psycopg.OperationalError) and "FATAL" not in str(error)
+
+    def _link(self) -> Connection:
+        try:
+            return self._idle.pop()
+        except IndexError:
+            pass
+        options: dict[str, Any] = _DEFAULTS | self._options()
+        link = psycopg.connect(autocommit=True, client_encoding="utf8", **options)
+        self._reached = True
+        try:
+            with _transaction(link, _READ) as db:
+                old = schema.version(db) < schema.VERSION
+            if old:
+                with _transaction(link, _WRITE) as db:
+                    _upgrade(db)
+        except BaseException:
+            link.close()
+            raise
+        return link
+
+    def _options(self) -> dict[str, Any]:
+        # libpq would read part of such a password as the host or database, and quote it in its errors.
+        with suppress(psycopg.Error, UnicodeError):
+            if not re.search(r"://[^@/]*:[^@/]*[@/].*@", re.sub(r"\?\w+=.*", "", self._url)):
+                return conninfo_to_dict(self._url)
+        raise UsageError(
+            f"{shown(self._url)} is not a valid URL. Use postgresql://USER:PASSWORD@HOST/DATABASE,"
+            " with characters such as @, / and % in the password percent-encoded."
+        )
+
+    def _explain(self, error: psycopg.Error) -> StoreError:
+        reason = str(error).partition("\n")[0].rstrip(".")
+        remedy = "Check AXON_STORE, the server, and your role's rights."
+        return StoreError(f"The store {shown(self._url)} failed: {reason}.\n{remedy}")
+
+
+@contextmanager
+def _transaction(link: Connection, begin: str) -> Iterator[PostgresDb]:
+    """After a failure the caller closes the link, which rolls back."""
+    link.execute(begin, prepare=False)
+    yield PostgresDb(link)
+    link.execute("COMMIT", prepare=False)
+
+
+def _upgrade(db: Db) -> None:
+    if schema.version(db) == schema.VERSION:  # another client was first
+        return
+    views.upgrade(db)
+    for table, indexes in _INDEXES.items():
+        for columns in indexes:
+            db.run(f"CREATE INDEX IF NOT EXISTS {table}_by_{columns.split(',')[0]} ON {table} ({columns})")
+
+
+def _vacuum(link: Connection) -> None:
+    """Rewrite the tables without their dead rows. The server skips those that the role may not maintain."""
+    tables = link.execute(
+        "SELECT quote_ident(tablename) FROM pg_tables"
+        r" WHERE schemaname = current_schema() AND tablename LIKE 'axon\_%'"
+    ).fetchall()
+    link.execute(f"VACUUM (FULL, ANALYZE) {', '.join(name for (name,) in tables)}")

@@ -1,0 +1,127 @@
+"""A pytest plugin: the `store` fixture on both engines, and the end of every owner that a test started."""
+
+import contextlib
+import os
+import secrets
+import shutil
+import socket
+import subprocess
+import tempfile
+import time
+from pathlib import Path
+
+import psutil
+import pytest
+
+from axon_nb import store as stores
+from axon_nb.store import wire
+
+
+class Server:
+    """A real PostgreSQL on loopback, in a folder of its own."""
+
+    def __init__(self, programs):
+        self.programs = programs
+        self.password = secrets.token_hex(8)
+        # PostgreSQL refuses to run as root, and another user cannot enter pytest's folders.
+        self.user = "nobody" if os.name == "posix" and os.geteuid() == 0 else None
+        self.folder = Path(tempfile.mkdtemp(prefix="axon-pg-"))
+        self.data = self.folder / "data"
+        (self.folder / "password").write_text(self.password)
+        if self.user:
+            for path in (self.folder, self.folder / "password"):
+                shutil.chown(path, self.user)
+        with socket.create_server(("127.0.0.1", 0)) as free:
+            self.port = free.getsockname()[1]
+        self._run("initdb", "-Uaxon", "-Apassword", "--pwfile=password", "-EUTF8", "--no-locale", "--no-sync")
+        with (self.data / "postgresql.conf").open("a") as conf:
+            conf.write(f"port={self.port}\nlisten_addresses='127.0.0.1'\nunix_socket_directories=''\n")
+            conf.write("fsync=off\n")  # tests crash the server, never the machine
+        self.control("start")
+
+    def _run(self, program, *args):
+        command = [self.programs / program, "-D", self.data, *args]
+        subprocess.run(command, cwd=self.folder, user=self.user, check=True, stdout=subprocess.DEVNULL)
+
+    def control(self, action):
+        """`start`, `stop` or `restart`. Stopping is a crash, with recovery at the next start."""
+        self._run("pg_ctl", action, "--wait", "--mode=immediate", "--log=log")
+
+    def url(self, database="postgres", user="axon", password=None):
+        return f"postgresql://{user}:{password or self.password}@127.0.0.1:{self.port}/{database}"
+
+    def admin(self, sql, database="postgres"):
+        import psycopg
+
+        with psycopg.connect(self.url(database), autocommit=True) as link:
+            cursor = link.execute(sql)
+            return cursor.fetchall() if cursor.description else None
+
+    def new_store(self):
+        """The URL of an empty store. A schema is much quicker to make than a database."""
+        self.admin(f"CREATE SCHEMA {(name := 'store_' + secrets.token_hex(6))}")
+        return f"{self.url()}?options=-csearch_path%3D{name}"
+
+
+@pytest.fixture(scope="session")
+def postgres():
+    found = [*sorted(Path("/usr/lib/postgresql").glob("*/bin/initdb")), shutil.which("initdb")]
+    if not (initdb := next(filter(None, found), None)):
+        (pytest.fail if os.environ.get("CI") else pytest.skip)("PostgreSQL is not installed (no initdb).")
+    server = Server(Path(initdb).resolve().parent)
+    yield server
+    server.control("stop")
+    shutil.rmtree(server.folder)
+
+
+@pytest.fixture(params=["duckdb", "postgres"])
+def location(request, home, tmp_path, monkeypatch):
+    """An empty store on each engine, which AXON_STORE names."""
+    if request.param == "duckdb":
+        location = str(tmp_path / "store" / "axon.duckdb")
+    else:
+        location = request.getfixturevalue("postgres").new_store()
+    monkeypatch.setenv("AXON_STORE", location)
+    return location
+
+
+@pytest.fixture
+def store(location):
+    return stores.connect(location)
+
+
+def owner_of(path):
+    """The live owner process of a DuckDB store, or None."""
+    with contextlib.suppress(KeyError, psutil.Error):
+        process = psutil.Process(wire.read_card(Path(path))["pid"])
+        if process.cmdline()[-1:] == [str(path)]:  # the card may outlive its owner, and the id be reused
+            return process
+    return None
+
+
+def wait_until(condition, seconds=20):
+    deadline = time.monotonic() + seconds
+    while not (result := condition()):
+        assert time.monotonic() < deadline, "the condition never held"
+        time.sleep(0.01)
+    return result
+
+
+def kill_owner(path):
+    if owner := owner_of(path):
+        with contextlib.suppress(psutil.NoSuchProcess):
+            owner.kill()
+            wait_until(lambda: owner.status() == psutil.STATUS_ZOMBIE)
+
+
+@pytest.fixture(autouse=True)
+def _end_owners(tmp_path):
+    before = set(stores._stores)
+    yield
+    for card in list(tmp_path.rglob("*.owner")):
+        path = card.with_suffix("")
+        kill_owner(path)
+        if os.name == "posix" and (address := wire.read_card(path).get("address")):
+            Path(address).unlink(missing_ok=True)
+    for location in set(stores._stores) - before:
+        stores._stores.pop(location).close()

@@ -1,0 +1,6 @@
+import tseslint from 'typescript-eslint';
+
+export default [
+  ...tseslint.configs.strictTypeChecked,
+  { languageOptions: { parserOptions: { projectService: true } } }
+];

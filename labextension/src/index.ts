@@ -1,0 +1,3 @@
+import { order } from './order';
+
+export default [order];

@@ -1,0 +1,48 @@
+import type { JupyterFrontEndPlugin } from '@jupyterlab/application';
+import { PageConfig } from '@jupyterlab/coreutils';
+import { INotebookTracker, type NotebookPanel } from '@jupyterlab/notebook';
+import type { Kernel } from '@jupyterlab/services';
+
+/** Where the notebook is, and the order of its code cells, at this moment. */
+function position(context: NotebookPanel['context']) {
+  const root = PageConfig.getOption('serverRoot');
+  const cells = [...context.model.cells].filter(cell => cell.type === 'code');
+  return { path: context.localPath, ...(root && { root }), cells: cells.map(cell => cell.id) };
+}
+
+/** Tells the kernel, with each cell that runs, where the cell stands in its notebook. */
+export const order: JupyterFrontEndPlugin<void> = {
+  id: 'axon-nb:order',
+  description: 'Sends the path and cell order of a notebook with each cell that runs.',
+  autoStart: true,
+  requires: [INotebookTracker],
+  activate: (_app, notebooks: INotebookTracker) => {
+    const wrapped = new WeakSet<Kernel.IKernelConnection>();
+
+    // Lab has no hook for a request's metadata. Each open notebook has its own connection, even to a
+    // shared kernel, and all its views use that one; a new kernel brings a new connection.
+    const wrap = (panel: NotebookPanel) => {
+      const kernel = panel.sessionContext.session?.kernel;
+      if (!kernel || wrapped.has(kernel)) {
+        return;
+      }
+      wrapped.add(kernel);
+      const send = kernel.requestExecute.bind(kernel);
+      const { context } = panel;
+      kernel.requestExecute = (content, disposeOnDone, metadata) =>
+        send(content, disposeOnDone, metadata?.cellId ? { ...metadata, axon: position(context) } : metadata);
+    };
+
+    const watch = (panel: NotebookPanel) => {
+      wrap(panel);
+      panel.sessionContext.kernelChanged.connect(() => {
+        wrap(panel);
+      }, panel);
+    };
+
+    notebooks.forEach(watch);
+    notebooks.widgetAdded.connect((_tracker, panel) => {
+      watch(panel);
+    });
+  }
+};

@@ -27,8 +27,22 @@ class Spent:
     assumed: float = 0.0
 
 
+class Hold:
+    """Dollars set aside for a call in flight."""
+
+    def __init__(self, amount: float) -> None:
+        self.amount = amount
+        self.outgrown = False
+        self.done = asyncio.Event()
+
+    def grow(self, amount: float) -> None:
+        """Set aside more for a reply that has outgrown its estimate, or stop it."""
+        self.amount, self.outgrown = amount, True
+        _check(sum(held.amount for held in _in_flight if held.outgrown))
+
+
 _spent = Spent()
-_in_flight: dict[asyncio.Event, float] = {}
+_in_flight: dict[Hold, None] = {}  # oldest first
 
 
 def spent() -> Spent:
@@ -50,32 +64,33 @@ def record(usage: Usage, assumed: float = 0.0) -> None:
 
 
 @contextlib.asynccontextmanager
-async def hold(estimate: float | None, say: Callable[[str], None]) -> AsyncIterator[None]:
+async def hold(estimate: float | None, say: Callable[[str], None]) -> AsyncIterator[Hold]:
     """Set aside what a call may cost (None if it has no price) while it runs.
 
     A call that only the others' estimates crowd out waits for them: most cost far less than was set aside.
     """
+    held = Hold(estimate or 0.0)
     while estimate != 0:
-        limit, used = settings.budget(), _spent.cost + _spent.assumed
-        if used >= limit or used + (estimate or 0) > limit:
-            raise BudgetError(_refusal(limit, used, estimate))
-        if estimate is None or used + sum(_in_flight.values()) + estimate <= limit:
+        if _check(held.amount) >= sum(other.amount for other in _in_flight) or estimate is None:
             break
         say("Waiting for other calls to finish, to stay within the budget")
-        await next(iter(_in_flight)).wait()
-    done = asyncio.Event()
+        await next(iter(_in_flight)).done.wait()
     if estimate:
-        _in_flight[done] = estimate
+        _in_flight[held] = None
     try:
-        yield
+        yield held
     finally:
-        _in_flight.pop(done, None)
-        done.set()
+        _in_flight.pop(held, None)
+        held.done.set()
 
 
-def _refusal(limit: float, used: float, estimate: float | None) -> str:
+def _check(amount: float) -> float:
+    """What would be left after spending `amount`."""
+    limit, used = settings.budget(), _spent.cost + _spent.assumed
+    if used < limit and used + amount <= limit:
+        return limit - used - amount
     cause = f"${used:,.4f} of the ${limit:g} budget is spent"
-    remedy = f"Raise it with `%axon config budget={int(2 * (used + (estimate or 0))) + 5}` or AXON_BUDGET"
-    if estimate and used < limit:
-        return f"{cause}, and this call may cost ${estimate:,.4f}.\n{remedy}, or set a lower max_tokens."
-    return f"{cause}.\n{remedy}."
+    remedy = f"Raise it with `%axon config budget={int(2 * (used + amount)) + 5}` or AXON_BUDGET"
+    if used >= limit:
+        raise BudgetError(f"{cause}.\n{remedy}.")
+    raise BudgetError(f"{cause}, and this may cost ${amount:,.4f}.\n{remedy}, or set a lower max_tokens.")

@@ -1,6 +1,7 @@
 """A call to a model: within the budget, streamed into the draft, and retried where that is safe."""
 
 import asyncio
+import contextlib
 import itertools
 import math
 from dataclasses import replace
@@ -33,60 +34,67 @@ class Caller:
         self._model = model
         self._draft = draft
         self._retries: int = settings.get("max_retries", RETRIES)
-        self._settings = cast(ModelSettings, {**settings, "max_retries": 0})  # the SDK would retry unseen
+        # The SDK would retry unseen, and Pydantic AI would add to some models' instructions.
+        own = {"max_retries": 0, "framing_announcement": "when_needed"}
+        self._settings = cast(ModelSettings, settings | own)
         self._usage = Usage()
 
     async def call(self, context: Context, parameters: ModelRequestParameters) -> ModelResponse:
-        instructions = sum(len(part.content) for part in parameters.instruction_parts or ())
-        read = prices.tokens(context.characters + instructions)
-        estimate = self._estimate(read, self._settings.get("max_tokens", ASSUMED_OUTPUT_TOKENS))
         attempts = itertools.count(1)
         while True:
             transcript = Transcript(self._draft, self._target.name)
             try:
-                async with budget.hold(estimate, self._draft.say):
-                    response = await self._stream(context, parameters, transcript, read)
-                return self._checked(response)
+                response = await self._stream(context, parameters, transcript)
+                self._check_ending(response)
             except AxonError:
                 raise
             except Exception as error:  # garbage from a server surfaces as any kind of error
-                failure = error
+                failure = failures.classify(error)
+            else:
+                transcript.finish(response)
+                return response
             await self._recover(failure, next(attempts), shown=transcript.characters > 0)
 
     async def _stream(
-        self, context: Context, parameters: ModelRequestParameters, transcript: Transcript, read: int
+        self, context: Context, parameters: ModelRequestParameters, transcript: Transcript
     ) -> ModelResponse:
-        waiting = f"Waiting for {self._target.name}"
-        quiet = asyncio.get_running_loop().call_later(QUIET_SECONDS, self._draft.say, waiting)
-        request = model_request_stream(
-            self._model, context.messages, model_settings=self._settings, model_request_parameters=parameters
-        )
-        stream = None
-        try:
-            async with request as stream:
-                async for event in stream:
-                    transcript.add(event)
-                    if transcript.characters:
-                        quiet.cancel()
-        finally:
-            quiet.cancel()
-            if stream is not None:
-                response = stream.get()
-                self._account(response, read, prices.tokens(transcript.characters))
-        if _ended_early(response):
-            raise ModelConnectionError(self._target.name, "", phase="read")
-        transcript.finish(response)
-        return response
+        instructions = sum(len(part.content) for part in parameters.instruction_parts or ())
+        read = prices.tokens(context.characters + instructions)
+        allowed = self._settings.get("max_tokens", ASSUMED_OUTPUT_TOKENS)
+        estimate = self._estimate(read, allowed)
+        may_grow = estimate and "max_tokens" not in self._settings
+        async with budget.hold(estimate, self._draft.say) as held, contextlib.AsyncExitStack() as stack:
+            waiting = f"Waiting for {self._target.name}"
+            quiet = asyncio.get_running_loop().call_later(QUIET_SECONDS, self._draft.say, waiting)
+            stack.callback(quiet.cancel)
+            stream = await stack.enter_async_context(
+                model_request_stream(
+                    self._model,
+                    context.messages,
+                    model_settings=self._settings,
+                    model_request_parameters=parameters,
+                )
+            )
+            stack.callback(lambda: self._account(stream.get(), read, prices.tokens(transcript.characters)))
+            async for event in stream:
+                transcript.add(event)
+                if transcript.characters:
+                    quiet.cancel()
+                if may_grow and (written := prices.tokens(transcript.characters)) > allowed:
+                    allowed = written + ASSUMED_OUTPUT_TOKENS // 4
+                    held.grow(self._estimate(read, allowed) or 0.0)
+            return stream.get()
 
-    def _checked(self, response: ModelResponse) -> ModelResponse:
+    def _check_ending(self, response: ModelResponse) -> None:
         details = response.provider_details or {}
+        reason = details.get("refusal") or details.get("finish_reason") or response.finish_reason
         if response.finish_reason in ("content_filter", "error"):
-            reason = details.get("refusal") or details.get("finish_reason") or response.finish_reason
             raise ModelError(
-                f"{self._target.name} stopped without finishing: {failures.scrub(str(reason), self._target)}\n"
+                f"{self._target.name} stopped its reply: {failures.scrub(str(reason), self._target)}\n"
                 "Reword the prompt, or choose another model."
             )
-        return response
+        if response.state != "complete" or not reason:
+            raise ModelConnectionError(self._target.name, "", phase="read")
 
     async def _recover(self, error: Exception, attempt: int, shown: bool) -> None:
         """Wait for the next attempt, or raise. Text that was shown is never asked for again."""
@@ -109,8 +117,3 @@ class Caller:
         assumed = self._estimate(usage.input_tokens or read, written) if usage.cost is None else None
         budget.record(usage, assumed or 0.0)
         self._draft.usage = self._usage = self._usage + usage
-
-
-def _ended_early(response: ModelResponse) -> bool:
-    reason = response.finish_reason or (response.provider_details or {}).get("finish_reason")
-    return response.state != "complete" or not reason

@@ -11,9 +11,18 @@ from axon_nb.agent.names import Target
 from axon_nb.core.errors import AxonError, ContextOverflow, ModelError, UsageError
 from axon_nb.core.turns import clean
 
+FIRST_WAIT = 1.0
 LONGEST_WAIT = 120
 _SECRET_NAME = re.compile("KEY|TOKEN|SECRET|PASSWORD|CREDENTIAL")
 _PASSING = (ai.ModelRateLimitError, ai.ModelUnavailableError, ai.ModelServerError, ai.ModelConnectionError)
+_OVERFLOW = re.compile(r"exceeds the available context size|context size has been exceeded", re.IGNORECASE)
+
+
+def classify(error: Exception) -> Exception:
+    """Pydantic AI does not know llama.cpp's words for an overflow."""
+    if isinstance(error, ai.ModelAPIError) and _OVERFLOW.search(_detail(error)):
+        return ai.ModelContextWindowExceededError(error.model_name, error.message, body=error.body)
+    return error
 
 
 def retry_delay(error: Exception, attempt: int) -> float | None:
@@ -26,7 +35,7 @@ def retry_delay(error: Exception, attempt: int) -> float | None:
         return None
     if error.retry_after is not None:
         return error.retry_after if error.retry_after <= LONGEST_WAIT else None
-    return min(2.0 ** (attempt - 1), 30) * random.uniform(0.5, 1)
+    return FIRST_WAIT * (1 << min(attempt - 1, 5)) * random.uniform(0.5, 1)
 
 
 def cause(error: Exception, target: Target) -> str:
@@ -120,7 +129,7 @@ def scrub(text: str, target: Target) -> str:
     secrets = {value for name, value in os.environ.items() if _SECRET_NAME.search(name) and len(value) >= 8}
     secrets |= {target.api_key or "", url.password or "", unquote(url.password or "")}
     secrets |= {value for _, value in parse_qsl(url.query)}
-    for secret in sorted({word for secret in secrets for word in secret.split()}, key=len, reverse=True):
+    for secret in sorted(set(" ".join(secrets).split()), key=len, reverse=True):
         pattern = re.escape(secret)
         text = re.sub(pattern if len(secret) >= 8 else rf"(?<!\w){pattern}(?!\w)", "***", text)
     text = " ".join("".join(c if c.isprintable() else " " for c in clean(text[:2000])).split())

@@ -29,7 +29,7 @@ class Context:
     characters: int
 
 
-# By the identity of a turn, then by provider. An item lasts only as long as its turn, so erased text goes too.
+# By the identity of a turn, then by provider. An item goes when its turn does, and erased text with it.
 _converted: dict[int, dict[str, Context]] = {}
 
 

@@ -32,7 +32,9 @@ def remote(request: Request) -> Target | None:
     """Where the request goes, or None for a local model."""
     name, base_url = request.model, settings.get("base_url")
     if not name.strip():
-        raise UsageError("The model's name is empty. Give provider:model, such as openai:gpt-5, or local.")
+        raise UsageError(
+            "The model's name is empty. Give provider:model, such as openai:gpt-6.1-sol, or local."
+        )
     if local.is_local(name):
         if base_url and name == "local" and not (request.named or settings.chosen("model")):
             raise UsageError(

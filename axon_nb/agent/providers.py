@@ -5,6 +5,7 @@ import os
 import re
 import threading
 import weakref
+from typing import cast
 
 from pydantic_ai.exceptions import UserError
 from pydantic_ai.models import Model, infer_model, known_model_names
@@ -13,8 +14,9 @@ from pydantic_ai.providers import infer_provider_class
 from axon_nb.agent.failures import scrub
 from axon_nb.agent.names import Target
 from axon_nb.core.errors import UsageError, suggest
+from axon_nb.core.turns import Json
 
-_EXAMPLES = "such as openai:gpt-5, anthropic:claude-sonnet-4-6 or local"
+_EXAMPLES = "such as openai:gpt-6.1-sol, anthropic:claude-sonnet-5-6 or local"
 _building = threading.Lock()
 
 # A client's connections belong to one event loop, and its key to the environment that it was built in.
@@ -76,5 +78,6 @@ def _hosted(name: str) -> Model:
             f"Give a model {_EXAMPLES}, or set AXON_BASE_URL for a model on your own server."
         ) from None
     model = infer_model(name)
-    model.profile.update({"openai_chat_streaming_requires_finish_reason": True})  # type: ignore[typeddict-item]
+    # Without this, a chat stream that breaks off passes for a whole reply.
+    cast(Json, model.profile)["openai_chat_streaming_requires_finish_reason"] = True
     return model

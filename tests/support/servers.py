@@ -17,9 +17,9 @@ from tests.support.wire import FORMATS
 KEY = "test-key-0123456789abcdef"
 MODELS = {
     "chat": "openai-chat:gpt-4.1",
-    "responses": "openai:gpt-5",
+    "responses": "openai:gpt-6.1-sol",
     "anthropic": "anthropic:claude-sonnet-4-6",
-    "google": "google:gemini-2.5-flash",
+    "google": "google:gemini-3.8-flash",
 }
 
 

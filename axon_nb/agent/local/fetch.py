@@ -72,6 +72,11 @@ def download(repo: str, files: list[DryRunFileInfo], scratch: Path) -> list[Path
             if progress:
                 progress.advance(n or 0)
 
+        def update_transfer(self, *args: object, **kwargs: object) -> None:
+            """Without these two, a Xet download makes a second bar and counts each byte twice."""
+
+        set_transfer_postfix_str = update_transfer
+
     def get(file: DryRunFileInfo) -> str:
         return hf_hub_download(
             repo, file.filename, revision=file.commit_hash, local_dir=scratch, tqdm_class=Bar
@@ -111,6 +116,7 @@ def fetch(repo: str, wanted: str, scratch: Path, folder: Path) -> None:
     if described:
         progress = Progress(f"Converting {repo}", total)
         convert.write(described[0], described[1], paths, whole / CONVERTED, progress.advance)
+        progress.advance(total)  # the files' headers were not counted
     else:
         for file, source in zip(files, paths, strict=True):
             (shutil.copyfile if file.is_cached else shutil.move)(source, whole / source.name)

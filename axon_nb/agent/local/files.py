@@ -38,11 +38,12 @@ async def obtain(source: str, *, may_download: bool, say: Callable[[str], None])
                     f"The local model {source} is not downloaded, and this run will not fetch it unasked.\n"
                     "Set AXON_MODEL=local to download it, or AXON_MODEL=provider:name to use a provider."
                 )
-            folder.parent.mkdir(parents=True, exist_ok=True)
+            partial = folder.parent / ".partial" / folder.name
+            partial.mkdir(parents=True, exist_ok=True)
             waiting = f"Waiting for another call to finish downloading {source}"
-            async with holding(Path(f"{folder}.lock"), lambda: say(waiting)):
+            async with holding(Path(f"{partial}.lock"), lambda: say(waiting)):
                 if not _cached(folder):
-                    await _fetch(hub["repo"], (hub["file"] or "").lstrip("/"), folder, say)
+                    await _fetch(hub["repo"], (hub["file"] or "").lstrip("/"), partial, folder, say)
         found = found or _cached(folder)
     except OSError as error:
         raise cache_error(error) from None
@@ -72,11 +73,9 @@ def _cached(folder: Path) -> Path | None:
     return min(folder.glob("*.[gG][gG][uU][fF]"), default=None)
 
 
-async def _fetch(repo: str, file: str, folder: Path, say: Callable[[str], None]) -> None:
+async def _fetch(repo: str, file: str, partial: Path, folder: Path, say: Callable[[str], None]) -> None:
     """Download and convert in a child process, since a thread could not be stopped."""
     say(f"Looking up {repo} on huggingface.co")
-    partial = Path(f"{folder}.partial")
-    partial.mkdir(exist_ok=True)
     scratch = tempfile.mkdtemp(dir=partial)
     process = spawn("fetch", repo, file, scratch, folder, stdout=subprocess.PIPE, stderr=subprocess.DEVNULL)
     assert process.stdout

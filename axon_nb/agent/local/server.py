@@ -10,7 +10,7 @@ from pathlib import Path
 from typing import Any
 from urllib.request import ProxyHandler, Request, build_opener
 
-import xllamacpp
+import xllamacpp  # type: ignore[import-untyped]
 
 from axon_nb.agent.local.files import CONVERTED
 from axon_nb.agent.local.process import is_held, take
@@ -30,6 +30,10 @@ def parameters(model: Path, key: str, context: int, threads: int) -> Any:
     params.model_alias = {model.name}  # or replies would carry the whole path
     if model.name == CONVERTED:
         params.chat_template = Path(__file__).with_name("smollm2.jinja").read_text("utf-8")
+        params.sampling.temp, params.sampling.top_p = (
+            0.2,
+            0.9,
+        )  # the model card's; a request can override them
     params.hostnames, params.port, params.api_keys = ["127.0.0.1"], 0, [key]
     params.ui = params.endpoint_slots = False
     params.n_ctx, params.n_parallel, params.ctx_shift = context, 1, False

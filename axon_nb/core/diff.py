@@ -19,11 +19,15 @@ _UNSPACED += "\U00020000-\U0003ffff"
 # Combining marks belong to their word, though \w leaves them out.
 _MARKS = "\u0300-\u036f\u0591-\u05c7\u064b-\u065f\u0900-\u0963\u0966-\u0dff"
 _WORD = re.compile(rf"((?:[^\W{_UNSPACED}]+|[{_MARKS}])+|\S[\ufe0f\U0001f3fb-\U0001f3ff]*)")
-_ASCII_WORD = re.compile(r"(\w+|\S)")
+_ASCII_WORD = re.compile(r"(\w+|\S)", re.ASCII)  # The same on ASCII text, and faster.
+
+_KINDS: tuple[Kind, ...] = ("user", "thinking", "tool_call", "tool_result", "assistant")
+_KINDS += tuple(kind for kind in get_args(Kind) if kind not in _KINDS)
 
 _MAX_AREA = 30_000**2  # Matching is quadratic, so texts whose lengths multiply to more are split first.
 _MAX_CANDIDATES = 40_000  # The pairs of turns that are scored to align one stretch of edited turns.
 _ALIKE = 0.4
+_PASSAGE = 40
 
 
 class Line(NamedTuple):
@@ -121,7 +125,7 @@ def words(old: str, new: str) -> list[Span]:
     spans: list[Span] = []
     for before, after in _pieces(old, new):
         if before != after:
-            spans += [span for span in (("delete", before), ("insert", after)) if span[1]]  # type: ignore[misc]
+            spans += [span for span in (("delete", before), ("insert", after)) if span[1]]
         elif spans and spans[-1][0] == "same":
             spans[-1] = ("same", spans[-1][1] + before)
         elif before:
@@ -134,10 +138,6 @@ def _pair(left: Turn | None, right: Turn | None) -> Pair:
     spans = {k: words(old.get(k, ""), new.get(k, "")) for k in _KINDS if k in old or k in new}
     a, b = (_facts(left), _facts(right)) if left and right else ({}, {})
     return Pair(left, right, spans, {k: (a.get(k), b.get(k)) for k in a | b if a.get(k) != b.get(k)})
-
-
-_KINDS: tuple[Kind, ...] = ("user", "thinking", "tool_call", "tool_result", "assistant")
-_KINDS += tuple(kind for kind in get_args(Kind) if kind not in _KINDS)
 
 
 def _facts(turn: Turn) -> Json:
@@ -224,7 +224,7 @@ def _pieces(old: str, new: str) -> Iterator[tuple[str, str]]:
         yield old, new
         return
     if len(old) * len(new) > _MAX_AREA:
-        i, j = _middle(old, new) if len(old) >= len(new) else _middle(new, old)[::-1]
+        i, j = _middle(old, new)
         yield from _pieces(old[:i], new[:j])
         yield from _pieces(old[i:], new[j:])
         return
@@ -252,13 +252,22 @@ def _gap(old: list[str], new: list[str]) -> tuple[tuple[str, str], ...]:
     return (lead, lead), ("".join(old), "".join(new)), (trail, trail)
 
 
-def _middle(longer: str, shorter: str) -> Match:
-    """Where to halve two long texts: at a passage that both have, or else in proportion."""
-    for share in (0.5, 0.45, 0.55, 0.4, 0.6, 0.3, 0.7, 0.2, 0.8, 0.1, 0.9):
-        i, guess = int(len(longer) * share), int(len(shorter) * share)
-        i = max(i, longer.find(" ", i, i + 40))
-        passage = longer[i : i + 40]
-        found = [j for j in (shorter.find(passage, guess), shorter.rfind(passage, 0, guess + 40)) if j >= 0]
-        if found:
-            return i, min(found, key=lambda j: abs(j - guess))
-    return len(longer) // 2, len(shorter) // 2
+def _middle(old: str, new: str) -> Match:
+    """Where to split two long texts: at a passage that both have, or else in half."""
+    for share in (0.5, 0.4, 0.6, 0.3, 0.7, 0.2, 0.8, 0.1, 0.9):
+        if found := _passage(old, new, share):
+            return found
+        if found := _passage(new, old, share):
+            return found[::-1]
+    return len(old) // 2, len(new) // 2
+
+
+def _passage(text: str, other: str, share: float) -> Match | None:
+    """Where the passage this far through `text` starts, and its nearest copy in `other`."""
+    i, guess = int(len(text) * share), int(len(other) * share)
+    i = max(i, text.find(" ", i, i + _PASSAGE))
+    passage = text[i : i + _PASSAGE]
+    if i == 0 or len(passage) < _PASSAGE:
+        return None
+    found = [j for j in (other.find(passage, guess), other.rfind(passage, 0, guess + _PASSAGE)) if j >= 0]
+    return (i, min(found, key=lambda j: abs(j - guess))) if found else None

@@ -64,8 +64,10 @@ def html(diff: Diff, inline: bool = False) -> str:
         head = f"<b>{pair.status.capitalize()}</b> {badges(_marks(pair))}"
         head += small(words.line(_ids(pair), *_facts(pair)))
         body = "".join(_section(pair, kind, inline) for kind in pair.texts)
+        # A whole turn struck out is hard to read, and its heading already says what became of it.
+        lone = "" if pair.status == "changed" else " ax-lone"
         out.append(
-            f'<section class="ax-pair" data-change="{number}" tabindex="-1">'
+            f'<section class="ax-pair{lone}" style="{page.FRAME}" data-change="{number}" tabindex="-1">'
             f"<header>{head}</header>{body}</section>"
         )
         number += 1
@@ -75,7 +77,10 @@ def html(diff: Diff, inline: bool = False) -> str:
 def _runs(diff: Diff) -> Iterator[Pair | list[Turn]]:
     """Each change, and each run of identical turns between them."""
     for same, run in groupby(diff.pairs, lambda pair: pair.status == "same"):
-        yield from [[pair.right for pair in run if pair.right]] if same else run
+        if same:
+            yield [pair.right for pair in run if pair.right]
+        else:
+            yield from run
 
 
 def _section(pair: Pair, kind: Kind, inline: bool) -> str:
@@ -84,7 +89,7 @@ def _section(pair: Pair, kind: Kind, inline: bool) -> str:
     def side(hidden: str) -> str:
         tags = {"same": "{}", "delete": "<del>{}</del>", "insert": "<ins>{}</ins>"}
         marked = "".join(tags[op].format(escape(content)) for op, content in spans if op != hidden)
-        return marked and wrapped(marked, "ax-prompt" if kind == "user" else "")
+        return marked and (page.prompt if kind == "user" else wrapped)(marked)
 
     body = side("") if inline else _columns(side("insert"), side("delete"))
     if kind in ("user", "assistant"):
@@ -148,10 +153,8 @@ def _marks(pair: Pair) -> list[str]:
 def _facts(pair: Pair) -> list[str]:
     if lone := None if pair.left and pair.right else pair.left or pair.right:
         return words.call(lone)
-    return [
-        f"{name.removeprefix('settings.').replace('_tokens', ' tokens')} {_value(name, a)} → {_value(name, b)}"
-        for name, (a, b) in pair.fields.items()
-    ]
+    names = {name: name.removeprefix("settings.").replace("_", " ") for name in pair.fields}
+    return [f"{names[name]} {_value(name, a)} → {_value(name, b)}" for name, (a, b) in pair.fields.items()]
 
 
 def _value(name: str, value: Any) -> str:

@@ -10,10 +10,13 @@ from axon_nb.views.page import NO_MATHJAX, escape, wrapped
 
 if TYPE_CHECKING:
     from markdown_it import MarkdownIt
+    from markdown_it.rules_core import StateCore
     from markdown_it.token import Token
 
-# Longer text is shown whole, but unformatted.
+# Text that is longer or more deeply nested is shown whole, but unformatted.
 MAX_LENGTH = 200_000
+MAX_DEPTH = 20
+MAX_BRACKETS = 5_000  # Outside code, where each one starts a search for a link.
 
 _LINK = re.compile(r"https?://|mailto:", re.IGNORECASE)
 _CLOSING = re.compile(r"(?:</(?:p|li|[uo]l|code|pre|blockquote|h\d)>\n?)*\Z")
@@ -25,7 +28,8 @@ def render(text: str) -> str:
 
     Colours and formulas need the style that `page.page` adds.
     """
-    return _section(_parser().render(text) if len(text) <= MAX_LENGTH else wrapped(escape(text)))
+    tokens = _parse(text)
+    return _section(wrapped(escape(text)) if tokens is None else _html(tokens))
 
 
 class Stream:
@@ -51,8 +55,10 @@ class Stream:
         return _section(self._finished + self._open[:cut] + fresh + self._open[cut:])
 
     def _advance(self, text: str) -> None:
-        parser, tail = _parser(), text[self._start :]
-        tokens = parser.parse(tail)
+        tail = text[self._start :]
+        tokens = _parse(tail)
+        if tokens is None:
+            return
         line_starts = [0, *(found.end() for found in re.finditer(r"\r\n?|\n", tail))]
         blocks = [(i, t.map[0]) for i, t in enumerate(tokens) if t.level == 0 and t.map]
         # The last block may yet join the one before it, as `2` does on becoming `2.`. And only a blank
@@ -61,9 +67,31 @@ class Stream:
         for at, number in blocks[1:-1]:
             if not tail[line_starts[number - 1] : line_starts[number]].strip():
                 index, offset = at, line_starts[number]
-        self._finished += parser.renderer.render(tokens[:index], parser.options, {})
-        self._open = parser.renderer.render(tokens[index:], parser.options, {})
+        self._finished += _html(tokens[:index])
+        self._open = _html(tokens[index:])
         self._start, self._end = self._start + offset, len(text)
+
+
+class _TooComplex(Exception):
+    pass
+
+
+def _parse(text: str) -> "list[Token] | None":
+    try:
+        return _parser().parse(text) if len(text) <= MAX_LENGTH else None
+    except _TooComplex:
+        return None
+
+
+def _check(state: "StateCore") -> None:
+    """Runs once the blocks are known. The parser would silently drop whatever lies too deep."""
+    brackets = sum(token.content.count("[") for token in state.tokens if token.type == "inline")
+    if brackets > MAX_BRACKETS or any(token.level >= MAX_DEPTH - 1 for token in state.tokens):
+        raise _TooComplex
+
+
+def _html(tokens: Sequence["Token"]) -> str:
+    return str(_parser().renderer.render(tokens, _parser().options, {}))
 
 
 def _section(markup: str) -> str:
@@ -74,7 +102,10 @@ def _section(markup: str) -> str:
 def _parser() -> "MarkdownIt":
     from markdown_it import MarkdownIt
 
-    parser = MarkdownIt("js-default", {"breaks": True})
+    parser = MarkdownIt("js-default", {"breaks": True, "maxNesting": MAX_DEPTH})
+    # Link definitions hide their own text, and a long one used often multiplies the output.
+    parser.disable("reference")
+    parser.core.ruler.after("block", "check", _check)
     parser.validateLink = lambda url: bool(_LINK.match(url))  # type: ignore[method-assign]
     parser.inline.ruler.before("escape", "math", maths.inline_rule)
     parser.block.ruler.before("table", "math", maths.block_rule, {"alt": ["paragraph"]})

@@ -16,7 +16,7 @@ if TYPE_CHECKING:
 MAX_LENGTH = 4_000
 
 # No formula holds its own opener, so each search ends at the next one and the whole stays linear.
-_DISPLAY = r"\$\$(?P<dollars>(?:[^$\\`]|\\.)++)\$\$|\\\[(?P<brackets>(?:[^\\`]|\\[^\[\]])++)\\\]"
+_DISPLAY = r"\$\$(?P<dollars>(?:[^$\\`]|\\.)++)\$\$(?!\$)|\\\[(?P<brackets>(?:[^\\`]|\\[^\[\]])++)\\\]"
 # Single dollars must hug the formula, which tells it from `$5 or $9`, `$5-$9`, `US$5` and `$HOME/$USER`.
 _INLINE = (
     r"\\\((?P<parens>(?:[^\\`]|\\[^()])++)\\\)"
@@ -88,7 +88,7 @@ def formula(tex: str, display: bool) -> str | None:
     from latex2mathml.converter import convert_to_element
     from latex2mathml.symbols_parser import convert_symbol
 
-    commands = set(re.findall(r"\\([A-Za-z]+)", tex))
+    commands = set(re.findall(r"\\(?:([A-Za-z]+)|.)", tex)) - {""}
     # A few nested macros can expand to gigabytes.
     if len(tex) > MAX_LENGTH or any(re.search("def$|newcommand|newenv|Declare|^let$", c) for c in commands):
         return None
@@ -100,7 +100,7 @@ def formula(tex: str, display: bool) -> str | None:
     if not re.search(r"\\[\])]", tex) and all(c in _LAYOUT or convert_symbol(f"\\{c}") for c in commands):
         delimited = f"\\[{tex}\\]" if display else f"\\({tex}\\)"
         source = f'<span class="mathjax_process">{escape(delimited)}</span>'
-    return f'<span class="ax-math"><span hidden>{mathml}</span>{source}</span>'
+    return f'<span class="ax-math"><span style="display:none">{mathml}</span>{source}</span>'
 
 
 def _markup(element: "Element") -> str:

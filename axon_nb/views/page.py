@@ -15,6 +15,8 @@ Bundle = dict[str, str]
 # MathJax 3 (Lab) and 2 (nbconvert) would otherwise typeset whatever lies between two dollar signs.
 NO_MATHJAX = "mathjax_ignore tex2jax_ignore"
 
+FRAME = "border:1px solid rgba(128,128,128,0.3);margin:8px 0;padding:0 10px 4px"
+
 _QUIET = "var(--jp-ui-font-color2,#757575)"
 _RULE = "1px solid var(--jp-border-color2,#8884)"
 _RED = "var(--jp-error-color1,#d32f2f)"
@@ -47,7 +49,7 @@ RULES = {
     "table": ".ax.ax table{margin:0 0 .5em;border-collapse:collapse;table-layout:auto;"
     "overflow-wrap:break-word}.ax.ax :is(td,th){padding:.3em .7em;text-align:left;vertical-align:top}",
     "ax-rows": ".ax.ax .ax-rows td{white-space:pre-wrap;width:100%}",
-    "ax-math": ".ax-math:has(math)>[hidden]{display:inline!important}"
+    "ax-math": ".ax-math:has(math)>:first-child{display:inline!important}"
     ".ax-math:has(math)>:last-child{display:none}"
     ".ax math{font-size:1.1em}.ax math[display=block]{margin:.5em 0;overflow:auto hidden;padding:2px}",
     **{
@@ -57,9 +59,10 @@ RULES = {
     "ax-turn": f".ax-turn{{position:relative;margin-left:5px;padding:0 0 .7em 1.2em;border-left:{_RULE}}}"
     ".ax-turn:before{content:'';position:absolute;left:-5px;top:.55em;width:9px;height:9px;"
     f"border-radius:50%;background:{_BLUE}}}.ax-turn.ax-off:before{{background:{_AMBER};border-radius:0}}",
-    "ax-prompt": ".ax-prompt{margin:.2em 0 .5em;padding:.3em .7em;border-radius:4px;background:#8882}",
-    "ax-pair": f".ax-pair{{border:{_RULE};border-radius:4px;margin:.6em 0;padding:0 .7em .3em}}"
-    f".ax-pair>header{{margin:0 -.7em .4em;padding:.1em .7em;background:#8881;border-bottom:{_RULE}}}"
+    "ax-prompt": ".ax-prompt{margin:.2em 0 .5em;border-radius:4px}",
+    "ax-pair": ".ax-pair{border-radius:4px}"
+    f".ax-pair>header{{margin:0 -10px .4em;padding:.1em 10px;background:#8881;border-bottom:{_RULE}}}"
+    ".ax-pair.ax-lone :is(del,ins){text-decoration:none}"
     f".ax-pair:focus{{outline:2px solid {_BLUE}}}",
     "del": f".ax del{{background:#f8514933;text-decoration:line-through {_RED};border-radius:2px}}",
     "ins": f".ax ins{{background:#2ea04333;text-decoration:underline 2px {_GREEN};border-radius:2px}}",
@@ -93,10 +96,14 @@ def badges(marks: Sequence[str]) -> str:
     return "".join(f'<b class="ax-mark">{escape(mark)}</b> ' for mark in marks)
 
 
-def wrapped(markup: str, name: str = "") -> str:
+def wrapped(markup: str) -> str:
     """A block that keeps its line breaks."""
-    named = f' class="{name}"' if name else ""
-    return f'<div{named} dir="auto" style="white-space:pre-wrap">{markup}</div>'
+    return f'<div dir="auto" style="white-space:pre-wrap">{markup}</div>'
+
+
+def prompt(markup: str) -> str:
+    style = "background-color:rgba(128,128,128,0.13);padding:3px 9px"
+    return f'<div class="ax-prompt" style="{style}">{wrapped(markup)}</div>'
 
 
 def fold(summary: str, body: str) -> str:

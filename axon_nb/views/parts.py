@@ -4,7 +4,7 @@ from collections.abc import Callable, Iterable
 
 from axon_nb.core.turns import Entry, Turn
 from axon_nb.views import code, markdown, words
-from axon_nb.views.page import escape, fold, small, wrapped
+from axon_nb.views.page import escape, fold, prompt, small
 
 # The characters shown of a tool's arguments or result, or of an artifact.
 TOOL_TEXT_LIMIT = 2_000
@@ -33,7 +33,7 @@ def visible(turn: Turn) -> tuple[Entry, ...]:
 def html(entry: Entry, render: Callable[[str], str] = markdown.render) -> str:
     match entry.kind:
         case "user":
-            return wrapped(escape(entry.text), "ax-prompt")
+            return prompt(escape(entry.text))
         case "assistant":
             return render(entry.text)
         case "thinking":

@@ -2,16 +2,17 @@
 
 from collections.abc import Sequence
 
-from axon_nb.core.turns import Turn
+from axon_nb.core.turns import Entry, Turn
 from axon_nb.views import parts, words
 from axon_nb.views.page import Bundle, badges, bundle, escape, small
 
 
 def entries(turns: Sequence[Turn], title: str) -> Bundle:
     total = words.totals(turns)
-    texts = [f"{words.flags(words.marks(t))}{heading(t)}\n{parts.text(parts.visible(t))}" for t in turns]
     head = f"<p><b>{escape(title)}</b> {small(total)}</p>"
-    return bundle("\n\n".join([words.line(title, total), *texts]), head + "".join(map(card, turns)))
+    return bundle(
+        "\n\n".join([words.line(title, total), *map(_text, turns)]), head + "".join(map(card, turns))
+    )
 
 
 def card(turn: Turn) -> str:
@@ -19,8 +20,7 @@ def card(turn: Turn) -> str:
     marks, render = words.marks(turn), parts.renderer(turn)
     body = []
     for entry in parts.visible(turn):
-        speaks = entry.kind in ("user", "assistant") and entry.author not in ("", turn.author, turn.model)
-        author = f"<div>{small(entry.author)}</div>" if speaks else ""
+        author = f"<div>{small(entry.author)}</div>" if _is_guest(entry, turn) else ""
         body.append(f'<div data-kind="{escape(entry.kind)}">{author}{parts.html(entry, render)}</div>')
     return (
         f'<section class="ax-turn{" ax-off" if marks else ""}" data-turn="{escape(turn.id)}">'
@@ -30,3 +30,15 @@ def card(turn: Turn) -> str:
 
 def heading(turn: Turn) -> str:
     return words.line(words.short(turn), turn.author, *words.call(turn), words.when(turn.time))
+
+
+def _text(turn: Turn) -> str:
+    lines = [words.flags(words.marks(turn)) + heading(turn)]
+    for entry in parts.visible(turn):
+        lines += [f"{entry.author}:" if _is_guest(entry, turn) else "", parts.text([entry])]
+    return "\n".join(filter(None, lines))
+
+
+def _is_guest(entry: Entry, turn: Turn) -> bool:
+    """Whether a message is from someone whom the heading does not name."""
+    return entry.kind in ("user", "assistant") and entry.author not in ("", turn.author, turn.model)

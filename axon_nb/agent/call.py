@@ -8,7 +8,7 @@ from dataclasses import replace
 from typing import cast
 
 from pydantic_ai.direct import model_request_stream
-from pydantic_ai.exceptions import ModelConnectionError
+from pydantic_ai.exceptions import ModelConnectionError, ModelTimeoutError
 from pydantic_ai.messages import ModelResponse
 from pydantic_ai.models import Model, ModelRequestParameters
 from pydantic_ai.settings import ModelSettings
@@ -67,14 +67,17 @@ class Caller:
             waiting = f"Waiting for {self._target.name}"
             quiet = asyncio.get_running_loop().call_later(QUIET_SECONDS, self._draft.say, waiting)
             stack.callback(quiet.cancel)
-            stream = await stack.enter_async_context(
-                model_request_stream(
-                    self._model,
-                    context.messages,
-                    model_settings=self._settings,
-                    model_request_parameters=parameters,
-                )
+            request = model_request_stream(
+                self._model,
+                context.messages,
+                model_settings=self._settings,
+                model_request_parameters=parameters,
             )
+            try:
+                stream = await stack.enter_async_context(request)
+            except (asyncio.CancelledError, ModelTimeoutError):  # the provider may bill what it has read
+                self._account(ModelResponse([]), read, 0)
+                raise
             stack.callback(lambda: self._account(stream.get(), read, prices.tokens(transcript.characters)))
             async for event in stream:
                 transcript.add(event)

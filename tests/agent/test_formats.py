@@ -175,6 +175,7 @@ def test_garbage(chat, model, raw):
 def test_a_hanging_server_times_out(chat, model, reply):
     model.script(reply)
     assert "timeout=" in chat.fail(timeout=0.2)
+    assert (len(model.requests), budget.spent().unpriced) == (1, 1)
 
 
 def test_an_interrupt_keeps_the_text_and_the_next_call_works(chat, model):

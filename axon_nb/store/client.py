@@ -78,7 +78,7 @@ class Client:
         return reply["result"]
 
     def _deliver(self, message: bytes) -> Any:
-        deadline = None
+        lost = None
         while True:
             try:
                 return self._exchange(message)
@@ -88,14 +88,14 @@ class Client:
                     f" for {SILENCE} s. If it is stopped, resume or end it; no saved turn will be lost."
                 ) from None
             except (OSError, EOFError):
-                deadline = deadline or time.monotonic() + PATIENCE
-            if time.monotonic() > deadline:
+                lost = lost or time.monotonic()
+            if (waited := time.monotonic() - lost) > PATIENCE:
                 card = wire.read_card(self.path)
                 raise StoreError(
                     f"Cannot reach the owner of {self.path} (process {card.get('pid')} on"
                     f" {card.get('host')}). End it; to share a store between machines, use PostgreSQL."
                 )
-            time.sleep(0.02)
+            time.sleep(0.01 + waited / 20)
 
     def _exchange(self, message: bytes) -> Any:
         """A link is reused only after a whole exchange, so an interrupt cannot leave a reply unread."""
@@ -131,7 +131,7 @@ class Client:
         return link
 
     def _greet(self, card: dict[str, Any], stop: bool = False) -> tuple[connection.Connection, Any]:
-        if card.get("host") != socket.gethostname():
+        if "address" not in card:
             raise ConnectionRefusedError
         link = connection.Client(card["address"])
         if sys.platform != "win32":
@@ -158,10 +158,13 @@ def _start_owner(path: Path) -> None:
     """Start a candidate, and wait until it listens or has lost the election."""
     import subprocess
 
+    env = {name: os.environ[name] for name in _INHERITED if name in os.environ}
+    folders = env.pop("PYTHONPATH", "").split(os.pathsep)
+    env["PYTHONPATH"] = os.pathsep.join(f for f in folders if os.path.realpath(f) != os.path.realpath("."))
     candidate = subprocess.Popen(
         [sys.executable, "-P", "-c", _BOOT, str(wire.PACKAGE.parent), str(path)],
         cwd=wire.PACKAGE.anchor,
-        env={name: os.environ[name] for name in _INHERITED if name in os.environ},
+        env=env,
         stdin=subprocess.DEVNULL,
         stdout=subprocess.PIPE,
         stderr=subprocess.STDOUT,

@@ -17,7 +17,14 @@ from axon_nb.store.db import Access, Db
 from axon_nb.store.duckfile import DuckFile, move
 from axon_nb.store.wire import beside
 
-_FILE_FAULTS = (duckdb.IOException, duckdb.FatalException, duckdb.InternalException, OSError)
+_FILE_FAULTS = (
+    *(OSError, duckdb.IOException, duckdb.SerializationException, duckdb.TransactionException),
+    *(duckdb.FatalException, duckdb.InternalException),
+)
+_LONG_LOG = 512 * 1024
+_DAMAGE = re.compile(
+    r"not a valid DuckDB|Corrupt|Could not read (enough|all) bytes|replaying WAL|deserialize"
+)
 _HARMLESS = re.compile(r"range|generate_series|unnest|json_each|json_tree|duckdb_(tables|views|columns)")
 
 
@@ -31,13 +38,15 @@ class DuckStore:
         self._copying = threading.Lock()
         self._queries: dict[threading.Thread, duckdb.DuckDBPyConnection] = {}
         self._failed = False
+        self._damaged_at: int | None = None
 
     def run(self, op: Callable[[Db], Any], access: Access) -> Any:
-        if access == "erase":
-            return self._erase(op)
         if access == "read":
             with self._shared(), self.file.transaction(mode="TRANSACTION READ ONLY") as db:
                 return op(db)
+        self._spare_if_damaged()
+        if access == "erase":
+            return self._erase(op)
         with self._writing, self._shared(), self.file.transaction() as db:
             return op(db)
 
@@ -52,11 +61,11 @@ class DuckStore:
             return result
 
     def backup(self, target: Path) -> None:
+        if target.exists():
+            raise UsageError(f"{target} already exists. Give the backup a new name.")
         with self._copying, self._shared(), self.file.snapshot() as copy:
             partial = beside(target, "partial")
             try:
-                if target.exists():
-                    raise UsageError(f"{target} already exists. Give the backup a new name.")
                 shutil.move(copy, partial)
                 move(partial, target)
             except OSError as error:
@@ -74,11 +83,11 @@ class DuckStore:
                 return _select(db.cursor, sql)
             except duckdb.InterruptException:
                 raise UsageError(queries.TOO_SLOW) from None
-            except duckdb.PermissionException:
+            except (duckdb.PermissionException, duckdb.TransactionException):
                 raise UsageError(queries.READ_ONLY) from None
-            except _FILE_FAULTS:
-                raise
             except duckdb.Error as error:
+                if _of_the_file(error):
+                    raise
                 raise queries.failed(" ".join(str(error).split("\n\n")[0].split())) from None
             finally:
                 timer.cancel()
@@ -89,15 +98,23 @@ class DuckStore:
         with suppress(KeyError, duckdb.Error):
             self._queries[thread].interrupt()
 
-    def rest(self) -> None:
-        """Let go of the file, so that plain DuckDB can open it."""
-        with self._gate, suppress(AxonError), self._explained():
-            if not self._count:
+    def tidy(self, idle: bool) -> None:
+        """While nobody reads: fold in a long log, which slows attaching, and let go of an idle file."""
+        with self._writing, self._gate, suppress(AxonError), self._explained():
+            if self._count or not self.file.attached:
+                return
+            if self._failed:
+                self.file.restart()
+            elif idle:
                 self.file.detach()
+            elif self.file.wal.exists() and self.file.wal.stat().st_size > _LONG_LOG:
+                self._spare_if_damaged()
+                self.file.checkpoint()
 
     def close(self) -> None:
         """Fold the log into the file. If that fails the log stays, and loses nothing."""
         with self._gate, suppress(AxonError), self._explained():
+            self._spare_if_damaged()
             if not self._failed and self.file.wal.exists():
                 self._open()
                 self.file.checkpoint()
@@ -138,8 +155,27 @@ class DuckStore:
         try:
             yield
         except (duckdb.Error, OSError) as error:
-            self._failed |= isinstance(error, (*_FILE_FAULTS, duckdb.TransactionException))
+            self._failed |= _of_the_file(error)
+            if _of_the_file(error) and _DAMAGE.search(str(error)):
+                self._damaged_at = self._modified()
+                self._spare_if_damaged()
             raise StoreError(_explain(error, self.file.path)) from None
+
+    def _spare_if_damaged(self) -> None:
+        """Write nothing more to a file that was found damaged, until the user replaces it."""
+        if self._damaged_at and self._damaged_at == self._modified():
+            raise StoreError(
+                f"The store {self.file.path} is damaged or is not a store, and was left as it is."
+                " Restore a backup, or set AXON_STORE to another path."
+            )
+
+    def _modified(self) -> int | None:
+        return self.file.path.stat().st_ctime_ns if self.file.path.exists() else None
+
+
+def _of_the_file(error: Exception) -> bool:
+    """As opposed to a fault of one statement. A bad checksum has no class of its own."""
+    return isinstance(error, _FILE_FAULTS) or str(error).startswith("Corrupt")
 
 
 def _explain(error: Exception, path: Path) -> str:
@@ -155,13 +191,6 @@ def _explain(error: Exception, path: Path) -> str:
         return f"The disk that holds {path} is full. Free some space and try again; saved turns are safe."
     if re.search("Permission denied|Read-only file system|Access is denied|not permitted", text):
         return f"The store {path} is read-only. Make it and its folder writable, or set AXON_STORE elsewhere."
-    if isinstance(error, duckdb.SerializationException) or re.search(
-        "(?i)not a valid DuckDB|corrupt|Could not read (enough|all) bytes|replaying WAL", text
-    ):
-        return (
-            f"The store {path} is damaged or is not a store, and was left as it is."
-            " Restore a backup, or set AXON_STORE to another path."
-        )
     return f"The store {path} failed: {text}"
 
 

@@ -15,6 +15,8 @@ from axon_nb.store import schema, views
 from axon_nb.store.wire import UNCOMPRESSED, beside
 
 _NEW = "(STORAGE_VERSION 'v1.4.0')"  # which DuckDB 1.x can read too
+_ENDS = ("", ".wal", ".wal.checkpoint", ".wal.recovery")
+_HEADERS = 3 * 4096
 
 
 class DuckDb:
@@ -43,6 +45,7 @@ class DuckFile:
         self.erasing = beside(path, "erasing")
         self.scratch = beside(path, "scratch")
         self.attached: os.stat_result | None = None
+        self.known = False
         self._discard_scratch()
         shutil.rmtree(beside(path, "tmp"), ignore_errors=True)
         self.engine = self._engine()
@@ -54,13 +57,12 @@ class DuckFile:
                 "autoinstall_known_extensions": False,
                 "autoload_known_extensions": False,
                 "python_enable_replacements": False,
-                "checkpoint_threshold": "512KB",
+                "checkpoint_threshold": "1TB",  # at a commit it would wait for readers; see DuckStore.tidy
                 "temp_directory": str(beside(self.path, "tmp")),
                 "force_compression": "uncompressed" if os.environ.get(UNCOMPRESSED) else "auto",
             }
         )
-        ends = ("", ".wal", ".wal.checkpoint", ".wal.recovery")
-        files = ", ".join(_quoted(f"{file}{end}") for file in (self.path, self.scratch) for end in ends)
+        files = ", ".join(_quoted(f"{file}{end}") for file in (self.path, self.scratch) for end in _ENDS)
         engine.execute(
             f"PRAGMA disable_checkpoint_on_shutdown; SET allowed_paths = [{files}];"
             " SET enable_external_access = false"
@@ -70,7 +72,7 @@ class DuckFile:
     def restart(self) -> None:
         """After a failed write DuckDB refuses all further work, so begin again from what is on disk."""
         self.engine.close()
-        self.attached = None
+        self.attached, self.known = None, False
         self.engine = self._engine()
 
     @contextmanager
@@ -91,7 +93,7 @@ class DuckFile:
         self.detach()
         if not self.path.exists():
             self._create()
-        elif self.wal.exists():
+        elif self.wal.exists() and not self.known:
             # Opening for writing may repair the log, so first see that this store is ours to change.
             self._attach("(TYPE duckdb, READ_ONLY)")
             self.detach()
@@ -99,6 +101,7 @@ class DuckFile:
             with self.transaction() as db:
                 views.upgrade(db)
             self.checkpoint()
+        self.known = True
         if self.erasing.exists():
             try:
                 self.rewrite()
@@ -111,6 +114,7 @@ class DuckFile:
         self.attached = self.path.stat()
         try:
             with self.transaction() as db:
+                _check_length(db, self.attached.st_size)
                 version = schema.version(db)
             if not version:
                 raise StoreError(
@@ -160,7 +164,7 @@ class DuckFile:
             cursor.execute("CHECKPOINT scratch; DETACH scratch")
 
     def _discard_scratch(self) -> None:
-        for end in ("", ".wal", ".wal.checkpoint", ".wal.recovery"):
+        for end in _ENDS:
             Path(f"{self.scratch}{end}").unlink(missing_ok=True)
 
     @contextmanager
@@ -186,6 +190,22 @@ class DuckFile:
             move(copy, self.path)
         self.erasing.unlink()
         self._attach()
+
+
+def _check_length(db: DuckDb, size: int) -> None:
+    """DuckDB opens a file that was cut short, and would write to it."""
+    [(block, total, used)] = db.all(
+        "SELECT block_size, total_blocks, used_blocks FROM pragma_database_size()"
+        " WHERE database_name = 'store'"
+    )
+    if (present := (size - _HEADERS) // block) >= total:
+        return
+    # A sound file is short too if its last blocks were free.
+    for (table,) in db.all("SELECT table_name FROM duckdb_tables() WHERE starts_with(table_name, 'axon_')"):
+        last = "max(list_max(list_append(additional_block_ids, block_id)))"
+        used = max(used, (db.all(f"SELECT {last} FROM pragma_storage_info(?)", table)[0][0] or 0) + 1)
+    if present < used:
+        raise duckdb.IOException("Corrupt database file: it was cut short")
 
 
 def move(source: Path, target: Path) -> None:

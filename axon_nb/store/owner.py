@@ -37,14 +37,12 @@ TURN = 1
 
 class Owner:
     def __init__(self, path: Path) -> None:
-        from axon_nb.store.duck import DuckStore
-
-        self.path, self.store, self.build = path, DuckStore(path), wire.build()
+        self.path, self.build = path, wire.build()
         self.state = threading.Condition()
         self.clients = self.calls = 0
         self.leaving = False
         self.successor: int | None = None
-        self.started = self.used = time.monotonic()
+        self.used = time.monotonic()
         self.token, self.proof = os.urandom(16).hex(), os.urandom(16).hex()
 
     def listen(self) -> None:
@@ -58,6 +56,12 @@ class Owner:
         )
         files = [wire.beside(self.path, "lock"), wire.beside(self.path, "owner")]
         self.marks = {file: file.stat() for file in files + [Path(address)] * (sys.platform != "win32")}
+
+        # Imported only now, so that clients queue on the socket instead of starting more candidates.
+        from axon_nb.store.duck import DuckStore
+
+        self.store = DuckStore(self.path)
+        self.started = time.monotonic()
         threading.Thread(target=self._accept, daemon=True).start()
 
     def _write_card(self, **card: Any) -> None:
@@ -79,8 +83,7 @@ class Owner:
                     self.leaving = True
                 if self.leaving and not self.calls:
                     return
-            if idle > DETACH_AFTER:
-                self.store.rest()
+            self.store.tidy(idle > DETACH_AFTER)
 
     def leave(self) -> NoReturn:
         try:
@@ -120,11 +123,14 @@ class Owner:
             return False
         accepted = hello["build"] == self.build and not hello["stop"]
         link.send_bytes(wire.encode({"proof": self.proof, "version": __version__, "accepted": accepted}))
-        if accepted:
-            return True
-        if not hello["stop"]:
+        if not accepted:
+            self._make_way(link, None if hello["stop"] else hello["build"])
+        return accepted
+
+    def _make_way(self, link: Connection, successor: int | None) -> NoReturn:
+        if successor is not None:
             time.sleep(max(0, self.started + TURN - time.monotonic()))
-            self.successor = hello["build"]
+            self.successor = successor
         with self.state:
             self.leaving = True
             self.state.notify()
@@ -154,6 +160,7 @@ class Owner:
         link.send_bytes(reply[0])
 
     def _perform(self, message: bytes) -> bytes:
+        result: Any = None
         try:
             match json.loads(message):
                 case ["run", str(name), list(args), dict(kwargs)]:
@@ -162,7 +169,7 @@ class Owner:
                 case ["query", str(sql)]:
                     result = self.store.query(sql)
                 case ["backup", str(path)]:
-                    result = self.store.backup(Path(path))
+                    self.store.backup(Path(path))
                 case _:
                     raise StoreError("The store's owner does not know that request.")
             return wire.encode({"result": result})
@@ -170,8 +177,8 @@ class Owner:
             known = next(kind for kind in type(error).__mro__ if kind.__module__ == errors.__name__)
             return wire.encode({"error": known.__name__, "message": str(error)})
         except Exception as error:
-            message_ = f"The store's owner failed: {type(error).__name__}: {error}"
-            return wire.encode({"error": "StoreError", "message": message_})
+            reason = f"{type(error).__name__}: {error}"
+            return wire.encode({"error": "StoreError", "message": f"The store's owner failed: {reason}"})
 
 
 def _operation(name: str) -> Any:

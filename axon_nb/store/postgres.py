@@ -7,7 +7,7 @@ import sys
 import threading
 import time
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import closing, contextmanager, suppress
+from contextlib import contextmanager, suppress
 from functools import lru_cache
 from typing import Any, Concatenate, cast
 
@@ -27,12 +27,23 @@ _DEFAULTS = {"connect_timeout": 10, "keepalives_idle": 30, "tcp_user_timeout": 3
 # DuckDB finds these rows by skipping blocks, and would only be slowed by the indexes.
 _INDEXES = {
     "axon_threads": ["project_id, name"],
-    "axon_turns": ["thread_id, seq", "seq"],
+    "axon_turns": ["thread_id, seq", "seq", "coalesce(recorded_id, id)"],
     "axon_entries": ["seq"],
     "axon_blob_uses": ["hash", "turn_id"],
-    "axon_calls": ["notebook_id", "thread_id"],
+    "axon_calls": ["notebook_id, seq", "thread_id", "turn_id"],
     "axon_recordings": ["notebook_id", "turn_id"],
     "axon_erased": ["turn_id"],
+}
+
+# The planner's statistics keep samples of a column, which would outlive an erasure.
+_UNSAMPLED = {
+    "axon_threads": ["meta"],
+    "axon_turns": ["request_hash", "settings", "meta"],
+    "axon_entries": ["text", "data"],
+    "axon_blobs": ["hash", "bytes"],
+    "axon_blob_uses": ["hash"],
+    "axon_calls": ["source"],
+    "axon_recordings": ["body"],
 }
 
 _READ = "BEGIN ISOLATION LEVEL REPEATABLE READ READ ONLY"
@@ -41,6 +52,11 @@ _WRITE = (
     "BEGIN ISOLATION LEVEL READ COMMITTED; SET LOCAL synchronous_commit = on;"
     f" SET LOCAL idle_in_transaction_session_timeout = '{PATIENCE}s';"
     " SELECT pg_advisory_xact_lock(1635282798, hashtext(current_schema()))"
+)
+# A superuser's SELECT could read and write the server's files.
+_DROP_POWERS = (
+    "SELECT set_config('search_path', quote_ident(current_schema()), true),"
+    " set_config('role', 'pg_read_all_data', true) WHERE current_setting('is_superuser') = 'on'"
 )
 
 Connection = psycopg.Connection[tuple[Any, ...]]
@@ -90,6 +106,8 @@ class Postgres:
         def work(link: Connection) -> Any:
             positional, named = json.loads(request)  # the same values as an owner process would get
             with _transaction(link, _READ if access == "read" else _WRITE) as db:
+                if db.all("SELECT version FROM axon_schema") != [(schema.VERSION,)]:
+                    schema.version(db)  # raises: a newer release has migrated it since this link was made
                 result = encode(op(db, *positional, **named))
             if access == "erase":
                 _vacuum(link)
@@ -98,24 +116,7 @@ class Postgres:
         return cast(R, self._retried(work))
 
     def query(self, sql: str) -> tuple[list[str], list[list[Any]]]:
-        def work(link: Connection) -> tuple[list[str], list[list[Any]]]:
-            # Closing the link undoes what a rollback does not, such as an advisory lock.
-            with closing(link), link.cursor("query") as cursor:
-                link.execute(
-                    f"{_READ}; SET LOCAL TimeZone = 'UTC'; SET LOCAL statement_timeout = '{queries.MAX_SECONDS}s'"
-                )
-                try:
-                    cursor.itersize = queries.MAX_ROWS + 1
-                    cursor.execute(sql)
-                    return [column.name for column in cursor.description or ()], queries.collect(cursor)
-                except psycopg.errors.QueryCanceled:
-                    raise UsageError(queries.TOO_SLOW) from None
-                except psycopg.Error as error:
-                    if link.broken:
-                        raise
-                    raise queries.failed(str(error).partition("\n")[0]) from None
-
-        return self._retried(work)
+        return self._retried(lambda link: _select(link, sql))
 
     def backup(self, path: str) -> None:
         raise UsageError("A PostgreSQL store is backed up by pg_dump. `axon copy` puts a project in a file.")
@@ -143,6 +144,8 @@ class Postgres:
                     else:
                         self._idle.append(link)
                     return result
+            except UnicodeEncodeError as error:
+                raise StoreError(f"The store cannot take that text: {error.reason}.") from None
             except psycopg.Error as error:
                 deadline = deadline or time.monotonic() + PATIENCE
                 if not (lost if link else self._passing(error)) or time.monotonic() > deadline:
@@ -151,7 +154,9 @@ class Postgres:
 
     def _passing(self, error: psycopg.Error) -> bool:
         """Whether a failure to connect may pass. A server that was never there is reported at once."""
-        if re.search("system is (starting|shutting|in recovery|not yet)|too many clients", str(error)):
+        if re.search(
+            "system is (starting|shutting|in recovery|not yet)|too many clients|terminating", str(error)
+        ):
             return True
         return self._reached and isinstance(error, psycopg.OperationalError) and "FATAL" not in str(error)
 
@@ -204,7 +209,10 @@ def _upgrade(db: Db) -> None:
     views.upgrade(db)
     for table, indexes in _INDEXES.items():
         for columns in indexes:
-            db.run(f"CREATE INDEX IF NOT EXISTS {table}_by_{columns.split(',')[0]} ON {table} ({columns})")
+            name = re.sub(r"\W+", "_", columns)
+            db.run(f"CREATE INDEX IF NOT EXISTS {table}_by_{name} ON {table} ({columns})")
+    for table, names in _UNSAMPLED.items():
+        db.run(f"ALTER TABLE {table} " + ", ".join(f"ALTER {name} SET STATISTICS 0" for name in names))
 
 
 def _vacuum(link: Connection) -> None:
@@ -213,4 +221,30 @@ def _vacuum(link: Connection) -> None:
         "SELECT quote_ident(tablename) FROM pg_tables"
         r" WHERE schemaname = current_schema() AND tablename LIKE 'axon\_%'"
     ).fetchall()
-    link.execute(f"VACUUM (FULL, ANALYZE) {', '.join(name for (name,) in tables)}")
+    link.execute("SET lock_timeout = '10s'")  # everyone else queues behind this wait
+    try:
+        link.execute(f"VACUUM FULL {', '.join(name for (name,) in tables)}")
+    except psycopg.errors.LockNotAvailable:
+        raise StoreError(
+            "The text is deleted, but a long query or dump kept the server from rewriting its files."
+            " Erase it again when that has ended."
+        ) from None
+    link.close()
+
+
+def _select(link: Connection, sql: str) -> tuple[list[str], list[list[Any]]]:
+    link.execute(f"{_READ}; SET TimeZone = 'UTC'; SET statement_timeout = '{queries.MAX_SECONDS}s'")
+    link.execute(_DROP_POWERS)
+    try:
+        with link.cursor("query") as cursor:  # the server declares a cursor only for one SELECT
+            cursor.itersize = 10_000
+            cursor.execute(sql)
+            result = [column.name for column in cursor.description or ()], queries.collect(cursor)
+    except psycopg.errors.QueryCanceled:
+        raise UsageError(queries.TOO_SLOW) from None
+    except psycopg.Error as error:
+        if link.broken:
+            raise
+        raise queries.failed(str(error).partition("\n")[0]) from None
+    link.close()  # which undoes what a rollback does not, such as an advisory lock
+    return result

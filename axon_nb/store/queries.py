@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Iterable, Sequence
+from datetime import UTC, datetime
 from decimal import Decimal
 from typing import Any
 
@@ -41,6 +42,8 @@ def _plain(value: Any) -> Any:
             return value
         case float() | Decimal() if math.isfinite(value):
             return int(value) if isinstance(value, Decimal) and value == int(value) else float(value)
+        case datetime() if value.tzinfo:
+            return value.astimezone(UTC).replace(tzinfo=None).isoformat()
         case bytes():
             return value.hex()
         case list() | tuple():

@@ -20,7 +20,7 @@ VIEWS = {
         SELECT {_NAMES}, u.seq, u.id, u.parent_id, u.status, u.landed, u.author, u.model, u.settings,
             u.input_tokens, u.output_tokens, u.cached_tokens, u.cost, u.seconds,
             CAST(u.created_at AS TIMESTAMP) AS created_at, CAST(u.committed_at AS TIMESTAMP) AS committed_at,
-            u.batch, u.thread_id
+            u.batch, u.recorded_id, u.thread_id
         FROM axon_turns u JOIN axon_threads t ON t.id = u.thread_id {_LIVE}""",
     "entries": f"""
         SELECT {_NAMES}, e.seq, e.pos, e.kind, e.author, e.text,

@@ -110,6 +110,13 @@ class Notebook:
             }""",
             arg=self.panel,
         )
+        # That status may be left from the old kernel. A finished request shows that output gets through.
+        self.js("""
+            const { kernel } = panel.sessionContext.session;
+            const request = () => kernel.requestExecute({code: '', silent: true}).done.catch(() => false);
+            const pause = () => new Promise(resolve => setTimeout(resolve, 2000));
+            while (!await Promise.race([request(), pause()]));
+        """)
 
     def restart(self):
         self.js("await panel.sessionContext.restartKernel()")

@@ -10,9 +10,7 @@ REPORT = "import json; print(json.dumps(get_ipython().get_parent()['metadata']))
 
 def assert_position(notebook, index, path, code_cells):
     """Check what the kernel heard when the cell at `index` last ran."""
-    texts, ids = notebook.texts(), notebook.ids()
-    assert texts[index].startswith("{"), texts
-    metadata = json.loads(texts[index])
+    metadata, ids = json.loads(notebook.text(index)), notebook.ids()
     assert metadata["cellId"] == ids[index]
     assert metadata["axon"]["cells"] == [ids[i] for i in code_cells]
     assert metadata["axon"]["path"] == path

@@ -11,10 +11,12 @@ fails the test; clear `lab.errors` where one is expected.
 """
 
 import asyncio
+import contextlib
 import json
 import os
 import secrets
 import shutil
+import socket
 import subprocess
 import sys
 import time
@@ -110,13 +112,6 @@ class Notebook:
             }""",
             arg=self.panel,
         )
-        # That status may be left from the old kernel. A finished request shows that output gets through.
-        self.js("""
-            const { kernel } = panel.sessionContext.session;
-            const request = () => kernel.requestExecute({code: '', silent: true}).done.catch(() => false);
-            const pause = () => new Promise(resolve => setTimeout(resolve, 2000));
-            while (!await Promise.race([request(), pause()]));
-        """)
 
     def restart(self):
         self.js("await panel.sessionContext.restartKernel()")
@@ -222,11 +217,19 @@ class Lab:
                 stderr=log,
             )
         deadline = time.monotonic() + TIMEOUT
-        while "is running at" not in self.log.read_text():
+        while not (url := self._listening_at()):
             assert self.server.poll() is None and time.monotonic() < deadline, "Jupyter did not start"
             time.sleep(0.05)
-        (info,) = (self.folder / "runtime").glob("jpserver-*.json")
-        self.url = json.loads(info.read_text())["url"]
+        self.url = url
+
+    def _listening_at(self):
+        # The server creates this file, then fills it, and only then listens.
+        for path in self.folder.glob("runtime/jpserver-*.json"):
+            with contextlib.suppress(json.JSONDecodeError, ConnectionError):
+                info = json.loads(path.read_text())
+                socket.create_connection(("127.0.0.1", info["port"])).close()
+                return info["url"]
+        return None
 
     def visit(self, route):
         """Load a page, such as `lab`, and wait until the application is up."""

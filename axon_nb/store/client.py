@@ -11,13 +11,18 @@ from collections.abc import Callable
 from contextlib import suppress
 from multiprocessing import connection
 from pathlib import Path
-from typing import Any, Concatenate, cast
+from typing import Any, Concatenate, TypeAlias, cast
 
 from axon_nb import __version__
 from axon_nb.core import errors
 from axon_nb.core.errors import StoreError, UsageError
 from axon_nb.store import wire
 from axon_nb.store.db import Db, P, R, name_of
+
+if sys.platform == "win32":
+    Link: TypeAlias = "connection.Connection | connection.PipeConnection"
+else:
+    Link: TypeAlias = connection.Connection
 
 SILENCE = 10
 """Seconds without a sign of life, after which the owner counts as stopped."""
@@ -48,7 +53,7 @@ class Client:
             os.register_at_fork(after_in_child=self._reset)
 
     def _reset(self) -> None:
-        self._idle: list[connection.Connection] = []
+        self._idle: list[Link] = []
         self._starting = threading.Lock()
 
     def run(self, op: Callable[Concatenate[Db, P], R], *args: P.args, **kwargs: P.kwargs) -> R:
@@ -112,7 +117,7 @@ class Client:
         self._idle.append(link)
         return reply
 
-    def _connect(self) -> connection.Connection:
+    def _connect(self) -> Link:
         card = wire.read_card(self.path)
         try:
             link, welcome = self._greet(card)
@@ -130,7 +135,7 @@ class Client:
             raise StoreError(f"axon_nb was changed to {welcome['version']} while in use. Restart the kernel.")
         return link
 
-    def _greet(self, card: dict[str, Any], stop: bool = False) -> tuple[connection.Connection, Any]:
+    def _greet(self, card: dict[str, Any], stop: bool = False) -> tuple[Link, Any]:
         if "address" not in card:
             raise ConnectionRefusedError
         link = connection.Client(card["address"])
@@ -147,7 +152,7 @@ class Client:
         return link, welcome
 
 
-def _receive(link: connection.Connection) -> Any:
+def _receive(link: Link) -> Any:
     while link.poll(SILENCE):
         if message := link.recv_bytes():
             return json.loads(message)

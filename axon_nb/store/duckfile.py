@@ -17,6 +17,7 @@ from axon_nb.store.wire import UNCOMPRESSED, beside
 _NEW = "(STORAGE_VERSION 'v1.4.0')"  # which DuckDB 1.x can read too
 _ENDS = ("", ".wal", ".wal.checkpoint", ".wal.recovery")
 _HEADERS = 3 * 4096
+_CHUNK = 5000
 
 
 class DuckDb:
@@ -30,12 +31,13 @@ class DuckDb:
         self.cursor.execute(sql, params)
 
     def insert(self, table: str, rows: Sequence[Sequence[Any]]) -> None:
-        if len(rows) > 8:
-            columns = [list(column) for column in zip(*rows, strict=True)]
-            self.run(f"INSERT INTO {table} SELECT {', '.join(['unnest(?)'] * len(columns))}", *columns)
-        elif rows:
+        if 0 < len(rows) <= 8:
             marks = ", ".join([f"({', '.join('?' * len(rows[0]))})"] * len(rows))
             self.run(f"INSERT INTO {table} VALUES {marks}", *(value for row in rows for value in row))
+            return
+        for start in range(0, len(rows), _CHUNK):
+            columns = [list(column) for column in zip(*rows[start : start + _CHUNK], strict=True)]
+            self.run(f"INSERT INTO {table} SELECT {', '.join(['unnest(?)'] * len(columns))}", *columns)
 
 
 class DuckFile:
@@ -43,11 +45,11 @@ class DuckFile:
         self.path = path
         self.wal = beside(path, "wal")
         self.erasing = beside(path, "erasing")
-        self.scratch = beside(path, "scratch")
+        self.scratch = beside(path, "axon-copy")
         self.attached: os.stat_result | None = None
         self.known = False
         self._discard_scratch()
-        shutil.rmtree(beside(path, "tmp"), ignore_errors=True)
+        shutil.rmtree(beside(path, "axon-spill"), ignore_errors=True)
         self.engine = self._engine()
 
     def _engine(self) -> duckdb.DuckDBPyConnection:
@@ -58,7 +60,7 @@ class DuckFile:
                 "autoload_known_extensions": False,
                 "python_enable_replacements": False,
                 "checkpoint_threshold": "1TB",  # at a commit it would wait for readers; see DuckStore.tidy
-                "temp_directory": str(beside(self.path, "tmp")),
+                "temp_directory": str(beside(self.path, "axon-spill")),
                 "force_compression": "uncompressed" if os.environ.get(UNCOMPRESSED) else "auto",
             }
         )

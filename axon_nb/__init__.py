@@ -1,3 +1,42 @@
 """Conversations with a model that re-run, branch and reproduce like the rest of a notebook."""
 
+import sys
+from typing import TYPE_CHECKING, Any
+
+if TYPE_CHECKING:
+    from IPython.core.interactiveshell import InteractiveShell
+
+    from axon_nb.core.errors import AxonError
+    from axon_nb.core.results import Result
+    from axon_nb.threads.api import axon
+    from axon_nb.threads.handles import Thread
+
 __version__ = "0.1.0"
+__all__ = ["AxonError", "Result", "Thread", "axon"]
+
+_HOMES = {
+    "axon": "threads.api",
+    "AxonError": "core.errors",
+    "Result": "core.results",
+    "Thread": "threads.handles",
+}
+
+
+def __getattr__(name: str) -> Any:
+    """Names load on first use, so that the store's owner and `axon --help` start quickly."""
+    if name not in _HOMES:
+        raise AttributeError(f"module 'axon_nb' has no attribute {name!r}")
+    from importlib import import_module
+
+    if name == "axon" and (ipython := sys.modules.get("IPython")) and (shell := ipython.get_ipython()):
+        import_module("axon_nb.notebook.kernel").install(shell)
+    return getattr(import_module(f"axon_nb.{_HOMES[name]}"), name)
+
+
+def load_ipython_extension(shell: "InteractiveShell") -> None:
+    from axon_nb.cli import magic as line_magic
+    from axon_nb.notebook import kernel, magic
+
+    kernel.install(shell)
+    magic.register(shell)
+    line_magic.register(shell)

@@ -9,6 +9,7 @@ from typing import Any
 from axon_nb.core.errors import UsageError, suggest
 
 MODES = ("auto", "replay", "frozen", "fresh")
+FORCED = "AXON_FORCED_"  # how `axon run` overrules a notebook's own `%axon config`
 SECRETS = ("api_key",)
 KNOWN = {
     "model": "provider:model, `local`, or `local:<hub repo or .gguf>`",
@@ -21,6 +22,8 @@ KNOWN = {
     "project": "a project name, in place of the project's folder",
     "notebook": "the notebook's path, for runners that do not tell the kernel",
     "author": "the name on your turns",
+    "local_context": "the local model's context, in tokens",
+    "local_threads": "the local model's CPU threads",
 }
 _DEFAULTS = {"model": "local", "mode": "auto", "budget": "5"}
 
@@ -67,6 +70,8 @@ def _saved() -> dict[str, Any]:
 
 def lookup(name: str) -> tuple[str | None, str]:
     """A setting's value, and where it comes from."""
+    if value := os.environ.get(f"{FORCED}{name.upper()}"):
+        return value, "axon run"
     if name in stated:
         return str(stated[name]), "%axon config"
     if value := os.environ.get(variable := f"AXON_{name.upper()}", "").strip():

@@ -5,6 +5,8 @@ from hypothesis import settings as hypothesis_settings
 
 from axon_nb import settings
 
+pytest_plugins = [f"tests.support.{name}" for name in ("servers", "stores", "local", "lab", "kernels")]
+
 hypothesis_settings.register_profile("seeded", derandomize=True, deadline=None, database=None)
 hypothesis_settings.load_profile("seeded")
 

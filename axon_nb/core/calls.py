@@ -11,7 +11,7 @@ class Call(NamedTuple):
     """One call of one cell on one thread. Records are only ever added; the latest one counts.
 
     A `turn` moves its branch on. A `sibling` is an extra sample and a `map` a set of rows; neither is
-    context. A `mark` (fork, select, rewind) puts the cells below it at `parent_id` and owns no turn.
+    context. A `mark` (fork, select, rewind) puts the cells below it at a turn that it does not own.
     `gone` says that the cell no longer makes calls from `position` on.
     """
 
@@ -29,9 +29,9 @@ class Call(NamedTuple):
     erased: bool = False
 
     @property
-    def end(self) -> str | None:
-        """Where the call leaves its branch."""
-        return self.parent_id if self.kind == "mark" else self.turn_id
+    def owns(self) -> bool:
+        """Whether the turn is this call's answer."""
+        return self.kind in ("turn", "sibling")
 
     @property
     def leads(self) -> bool:

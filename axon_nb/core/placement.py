@@ -15,8 +15,8 @@ class Position:
 
     `order` is the ids of the code cells. `earlier` is where the previous call left each branch: the
     previous call of this cell or, in a headless run, of the kernel. `after` names the parent outright,
-    and `to_tip` goes on from there to the tip of its line. On a `private` thread, the notebook's
-    execution thread, the turns of other notebooks are never taken in.
+    and `to_tip` goes on from there to the tip of its line. A fork starts from the branch `base`. On a
+    `private` thread, the notebook's execution thread, the turns of other notebooks are never taken in.
     """
 
     cell: str
@@ -28,6 +28,7 @@ class Position:
     earlier: Mapping[str, str | None] = field(default_factory=dict)
     after: str | None = None
     to_tip: bool = False
+    base: str | None = None
     private: bool = False
 
 
@@ -64,10 +65,10 @@ def place(
     """
     cells = {} if at.headless else current(calls)
     ends, stale = _above(tree, cells, at)
-    line = at.branch if at.branch in ends else MAIN
+    line = start if (start := at.base or at.branch) in ends else MAIN
     anchor = ends.get(line)
     mine = [call for call in calls if _is_mine(tree, call, at, anchor)]
-    pinned = at.after is not None or (line != at.branch and _began_elsewhere(tree, calls, mine, at))
+    pinned = at.after is not None or (line != start and _began_elsewhere(tree, calls, mine, at))
     if pinned:
         anchor = _named_parent(tree, mine, at)
     previous = mine[-1] if mine else None
@@ -92,7 +93,7 @@ def place(
 
 
 def own(calls: Sequence[Call]) -> set[str | None]:
-    return {call.turn_id for call in calls}
+    return {call.turn_id for call in calls if call.owns}
 
 
 def was_redacted(tree: Tree, parent: str | None, request: str, row: int | None = None) -> bool:
@@ -106,12 +107,13 @@ def _above(tree: Tree, cells: dict[str, list[Call]], at: Position) -> tuple[dict
     stale: set[str] = set()
     for cell in takewhile(lambda cell: cell != at.cell, at.order if cells else ()):
         for call in cells.get(cell, ()):
-            if not call.leads or (call.erased and call.end not in tree.nodes):
+            if not call.leads or (call.erased and call.turn_id not in tree.nodes):
                 continue
             line = call.branch if call.branch in ends else MAIN
-            broken = not call.pinned and (line in stale or call.anchor_id != ends.get(line))
+            expected = [ends.get(line), *(ends.values() if call.kind == "mark" else ())]
+            broken = not call.pinned and (line in stale or call.anchor_id not in expected)
             (stale.add if broken else stale.discard)(call.branch)
-            ends[call.branch] = call.end
+            ends[call.branch] = call.turn_id
     return ends | dict(at.earlier), stale
 
 
@@ -127,20 +129,21 @@ def _is_mine(tree: Tree, call: Call, at: Position, anchor: str | None) -> bool:
 
 def _began_elsewhere(tree: Tree, calls: Sequence[Call], mine: list[Call], at: Position) -> bool:
     """A branch that was forked outside the notebook is continued, not started again from `main`."""
+    start = at.base or at.branch
     if any(call.pinned and call.branch == at.branch for call in mine[-1:]):
         return True
-    return at.branch in tree.branches and all(call.branch != at.branch for call in calls)
+    return start in tree.branches and all(call.branch != start for call in calls)
 
 
 def _named_parent(tree: Tree, mine: list[Call], at: Position) -> str | None:
     """Branch names move, not least under this very call, so a cell keeps the turn that it first meant."""
-    ref = at.after or at.branch
+    ref = at.after or at.base or at.branch
     before = [call for call in mine if call.pinned and (at.after is None or call.made_by(at.source))]
     meant = before[-1].anchor_id if before else None
     if before and (ref == MAIN or ref in tree.branches):
         return meant
     try:
-        turn = tree.find(ref)
+        turn = tree.parent_named(ref)
     except UsageError:
         if before:
             return meant
@@ -159,7 +162,7 @@ def _is_new_and_last(cells: dict[str, list[Call]], at: Position) -> bool:
 
 def _after_outside_turns(tree: Tree, mine: set[str | None], at: Position, anchor: str | None) -> str | None:
     parent = anchor
-    for turn in tree.below(anchor, tree.head(at.branch)) or ():
+    for turn in tree.below(anchor, tree.head(at.base or at.branch)) or ():
         if turn in mine or (at.private and tree.nodes[turn].notebook_id):
             break
         parent = turn
@@ -181,7 +184,7 @@ def _answer(
     def matching(calls: list[Call]) -> list[tuple[str | None, str | None]]:
         found = []
         for call in reversed(calls):
-            if call.anchor_id != anchor or call.erased or call.turn_id is None:
+            if call.anchor_id != anchor or call.erased or not call.owns or call.turn_id is None:
                 continue
             if node := tree.nodes.get(call.turn_id):
                 if node.status == "complete" and node.request_hash == request:
@@ -218,10 +221,10 @@ def without_deleted_cells(
 ) -> str | None:
     """The tip that `branch` should go back to after `cell` has run, if only deleted cells' turns follow."""
     cells = current(calls)
-    ends = [(at, c.end) for at in order for c in cells.get(at, ()) if c.leads and c.branch == branch]
+    ends = [(at, c.turn_id) for at in order for c in cells.get(at, ()) if c.leads and c.branch == branch]
     if not ends or order.index(ends[-1][0]) > order.index(cell) or ends[-1][1] not in tree.nodes:
         return None
     tip = ends[-1][1]
     after = tree.below(tip, tree.branches.get(branch))
-    placed = {call.turn_id for call in calls if call.cell}
+    placed = {call.turn_id for call in calls if call.cell and call.owns}
     return tip if after and placed.issuperset(after) else None

@@ -34,6 +34,7 @@ class Node(NamedTuple):
     batch: str | None = None
     position: int | None = None
     notebook_id: str | None = None
+    committed_at: str = ""
 
 
 def kept_from(name: str) -> tuple[str, int] | None:
@@ -161,6 +162,15 @@ class Tree:
             del self.branches[name]
         self.branches[branch] = tip
         return left
+
+    def parent_named(self, ref: str) -> str | None:
+        """Like `find`, for a turn that others are to follow."""
+        turn = self.find(ref)
+        if turn and (self.nodes[turn].batch or self.nodes[turn].status in ("failed", "interrupted")):
+            raise UsageError(
+                f"Turn {turn[:8]} is unfinished or a row of map, so no turn can follow it. Name another."
+            )
+        return turn
 
     def find(self, ref: str) -> str | None:
         """The turn that a branch name, a turn id, the start of one, or `root` refers to."""

@@ -120,7 +120,7 @@ class Turn:
 
     @classmethod
     def from_json(cls, data: Json) -> Self:
-        parsed = {
+        parsed: Json = {
             "entries": tuple(map(Entry.from_json, data["entries"])),
             "usage": Usage(**data["usage"]),
             "time": datetime.fromisoformat(data["time"]),

@@ -31,13 +31,16 @@ def cost(dollars: float | None) -> str:
     return f"${dollars:,.{max(2, 1 - exponent)}f}"
 
 
-def spent(costs: Iterable[float | None]) -> str:
+def total(known: float, unknown: int) -> str:
     """A sum of costs that says how many of them are unknown."""
-    costs = list(costs)
-    known = sum(each for each in costs if each is not None)
-    if unknown := costs.count(None):
+    if unknown:
         return f"{cost(known)} + {unknown:,} of unknown cost" if known else "cost unknown"
     return cost(known)
+
+
+def spent(costs: Iterable[float | None]) -> str:
+    costs = list(costs)
+    return total(sum(filter(None, costs)), costs.count(None))
 
 
 def tokens(usage: Usage) -> str:

@@ -35,9 +35,9 @@ def redact(db: Db, thread_id: str, turn_id: str, author: str) -> Json:
         " settings = '{}', meta = '{}' WHERE id = ANY(?)",
         ids,
     )
-    sources = "SELECT source FROM axon_calls WHERE turn_id = ANY(?)"
+    sources = "SELECT source FROM axon_calls WHERE turn_id = ANY(?) AND kind <> 'mark'"
     db.run(f"UPDATE axon_calls SET source = left(source, {MARK}) WHERE source IN ({sources})", ids)
-    db.run("UPDATE axon_calls SET erased = true WHERE turn_id = ANY(?) AND kind <> 'map'", ids)
+    db.run("UPDATE axon_calls SET erased = true WHERE turn_id = ANY(?) AND kind IN ('turn', 'sibling')", ids)
     db.run(
         "UPDATE axon_threads SET erasures = erasures + 1, version = nextval('axon_seq') WHERE id = ANY(?)",
         [row[1] for row in copies],

@@ -44,9 +44,9 @@ def open_notebook(db: Db, project: Json, author: str, path: str, cells: list[str
 
 
 @operation("write")
-def keep_recordings(db: Db, notebook: str, recordings: list[Json]) -> None:
+def keep_recordings(db: Db, notebook: str, recordings: dict[str, Json]) -> None:
     """Keep the recordings whose turns this project lacks, since Run All clears them from the file."""
-    ids = [recording["turn"] for recording in recordings]
+    ids = list(recordings)
     project, author = db.all("SELECT project_id, author FROM axon_notebooks WHERE id = ?", notebook)[0]
     known = db.all(
         "SELECT coalesce(recorded_id, id) FROM axon_turns WHERE coalesce(recorded_id, id) = ANY(?)"
@@ -55,7 +55,7 @@ def keep_recordings(db: Db, notebook: str, recordings: list[Json]) -> None:
         *(ids, project, notebook),
     )
     skip = {row[0] for row in known}.union(_erased(db, author, ids))
-    if new := {r["turn"]: r for r in recordings if r["turn"] not in skip}:
+    if new := {at: r for at, r in recordings.items() if at not in skip}:
         seq = threads.next_seq(db)
         db.insert(
             "axon_recordings", [(seq, notebook, r["thread"], at, json.dumps(r)) for at, r in new.items()]
@@ -117,7 +117,9 @@ def _execution_thread(db: Db, project: str, name: str) -> tuple[str, str]:
 
 def _donor(db: Db, project: str, author: str, label: str, clues: Json) -> str | None:
     calls = f"SELECT notebook_id FROM axon_calls WHERE label = ? AND {_OF_PROJECT} AND "
-    recorded = "turn_id IN (SELECT id FROM axon_turns WHERE coalesce(recorded_id, id) = ANY(?))"
+    recorded = (
+        "kind <> 'mark' AND turn_id IN (SELECT id FROM axon_turns WHERE coalesce(recorded_id, id) = ANY(?))"
+    )
     first = "anchor_id IS NULL AND pos = 0 AND source = ANY(?)"
     for test, values in (
         ("notebook_id = ANY(?)", clues["was"]),

@@ -9,7 +9,7 @@ from axon_nb.core.tree import MAIN, Node, Tree
 from axon_nb.core.turns import Json, new_id, now, stamp
 from axon_nb.store.db import Db, operation
 
-NODE = "id, parent_id, status, request_hash, recorded_id, batch, pos, notebook_id"
+NODE = "id, parent_id, status, request_hash, recorded_id, batch, pos, notebook_id, committed_at"
 
 
 class State(NamedTuple):

@@ -1,0 +1,158 @@
+"""The commands that only the `axon` program has."""
+
+import io
+import sys
+from pathlib import Path
+from typing import Any
+
+import click
+
+from axon_nb.cli import output
+from axon_nb.core.errors import AxonError, UsageError
+
+_notebook = click.argument(
+    "path", metavar="NOTEBOOK", type=click.Path(exists=True, dir_okay=False, path_type=Path)
+)
+_mode = click.option(
+    "--mode", type=click.Choice(("auto", "replay", "frozen", "fresh")), help="When to ask the model."
+)
+_parameters = click.option(
+    "-p", "parameters", nargs=2, multiple=True, metavar="NAME VALUE", help="Set a variable."
+)
+
+
+@click.command()
+@click.argument("prompt", nargs=-1)
+@click.option("-t", "--thread", help="The thread to continue. Without it, each run has its own.")
+@click.option("--branch", help="A branch other than main.")
+@click.option("--after", metavar="TURN", help="Follow this turn or branch.")
+@click.option("-m", "--model", help="provider:model, or local; several with commas.")
+@click.option("-s", "--system", help="Instructions.")
+@click.option("-n", type=int, help="How many samples to take.")
+@click.option("-o", "--option", "more", multiple=True, metavar="NAME=VALUE", help="Any other %%axon option.")
+@output.json_option
+def ask(prompt: tuple[str, ...], more: tuple[str, ...], as_json: bool, **named: Any) -> None:
+    """Ask a model. Text from a pipe comes after PROMPT.
+
+    The answer goes to standard output, and its footer to standard error.
+    """
+    from axon_nb.notebook import lines, terminal
+    from axon_nb.threads import loop
+    from axon_nb.threads.api import axon
+
+    options = {name: value for name, value in named.items() if value is not None}
+    options |= lines.typed({name: text for name, _, text in (option.partition("=") for option in more)})
+    single = options.get("n", 1) == 1 and "," not in options.get("model", "")
+    site, work = axon.start("\n\n".join(filter(None, (" ".join(prompt), _piped()))), options)
+    if not as_json:
+        terminal.run(work, site.activity, sys.stderr, single)
+        return
+    answers = [
+        {
+            "text": r.text,
+            "thread": r.thread,
+            "model": r.model,
+            "usage": vars(r.usage),
+            "commit": r.commit and vars(r.commit),
+        }
+        for r in loop.run(work).samples
+    ]
+    output.show_json(answers[0] if single else answers)
+
+
+def _piped() -> str:
+    from axon_nb.threads.questions import MAX_PROMPT
+
+    if sys.stdin is None or sys.stdin.isatty():
+        return ""
+    try:
+        return io.TextIOWrapper(sys.stdin.buffer, "utf-8-sig").read(MAX_PROMPT + 1).rstrip()
+    except UnicodeDecodeError:
+        raise UsageError("The piped input is not UTF-8 text. Convert it first.") from None
+
+
+@click.command()
+@_notebook
+@_mode
+@click.option(
+    "-o", "out", type=click.Path(dir_okay=False, path_type=Path), help="Write this .ipynb or .html file."
+)
+@_parameters
+@click.option("--no-input", is_flag=True, help="Hide the code in the output.")
+@click.option("--check", is_flag=True, help="Only check that every call has a recording. Nothing changes.")
+def run(path: Path, mode: str | None, out: Path | None, parameters: Any, no_input: bool, check: bool) -> None:
+    """Run a notebook, replaying what it can.
+
+    It is saved in place, unless -o or -p is given, and only if every cell succeeds.
+    """
+    from axon_nb.notebook import runner
+
+    if check and (out or mode in ("auto", "fresh")):
+        raise UsageError("--check writes and asks nothing. Leave out -o and --mode.")
+    if out and (out.suffix not in (".ipynb", ".html") or not out.resolve().parent.is_dir()):
+        raise UsageError(
+            f"Cannot write {out}. Give a name that ends in .ipynb or .html, in a folder that exists."
+        )
+    notebook = runner.load(path, dict(parameters))
+    if check:
+        from tempfile import TemporaryDirectory
+
+        from axon_nb.store import connect
+
+        with TemporaryDirectory(prefix="axon-") as folder:
+            store = str(Path(folder).resolve() / "check.duckdb")
+            try:
+                runner.execute(path, notebook, {"store": store, "mode": mode or "replay"}, keep_going=True)
+            finally:
+                connect(store).close()
+        if problems := list(runner.errors(notebook, expected=False)):
+            remedy = "Run the notebook and save it, or use `axon record`."
+            raise AxonError("\n".join([f"{path.name} does not replay by itself. {remedy}", *problems]))
+    else:
+        runner.execute(path, notebook, {"mode": mode} if mode else {})
+        if out or not parameters:
+            runner.save(notebook, out or path, no_input)
+    unsaved = " (not saved: give -o)" if parameters and not (out or check) else ""
+    output.say(f"{out or path}: {runner.summary(notebook)}{unsaved}")
+
+
+@click.command()
+@_notebook
+@_mode
+@_parameters
+def record(path: Path, mode: str | None, parameters: Any) -> None:
+    """Run a notebook, and keep its recordings in NAME.axon.jsonl.
+
+    Repeat it with other -p values to add their recordings. The notebook itself is not changed.
+    """
+    from axon_nb.notebook import files, runner
+
+    notebook = runner.load(path, dict(parameters))
+    runner.execute(path, notebook, {"mode": mode} if mode else {})
+    count = runner.record(path, notebook, dict(parameters))
+    output.say(f"{files.side_file(path)}: {count:,} recorded; {runner.summary(notebook)}")
+
+
+@click.command(context_settings={"ignore_unknown_options": True})
+@click.argument("lab_options", nargs=-1, type=click.UNPROCESSED)
+def demo(lab_options: tuple[str, ...]) -> None:
+    """Open the quick start in JupyterLab.
+
+    The example notebooks are copied to ./axon-demo first, and ones that are there are left as they are.
+    Further options go to `jupyter lab`.
+    """
+    import shutil
+    from importlib.util import find_spec
+
+    if find_spec("jupyterlab") is None:
+        raise UsageError("JupyterLab is not installed. Install the extra: pip install 'axon-nb[lab,local]'")
+    package, folder = Path(__file__).parents[2], Path("axon-demo").resolve()
+    examples = next(at for at in (package / "notebooks", package.parent / "notebooks") if at.is_dir())
+    folder.mkdir(exist_ok=True)
+    for example in examples.iterdir():
+        if example.is_file() and not (folder / example.name).exists():
+            shutil.copyfile(example, folder / example.name)
+    from jupyterlab.labapp import LabApp
+
+    opened = "--LabApp.default_url=/lab/tree/quickstart.ipynb"
+    LabApp.launch_instance([f"--ServerApp.root_dir={folder}", opened, *lab_options])  # type: ignore[no-untyped-call]

@@ -1,0 +1,118 @@
+"""What a saved notebook and its side file say: the cells, and their recordings."""
+
+import json
+import os
+from collections.abc import Iterator
+from dataclasses import dataclass, field, replace
+from pathlib import Path
+from typing import Any
+
+from axon_nb.core import recordings
+from axon_nb.core.errors import UsageError
+from axon_nb.core.hashing import source_hash
+from axon_nb.core.recordings import MIME, Recording
+from axon_nb.core.turns import Json
+
+MAX_BYTES = 2**30
+_UNREADABLE = (OSError, ValueError, RecursionError)
+
+
+@dataclass
+class Saved:
+    """`cells` are the code cells' ids and source hashes; `numbers` count from 1 among all cells."""
+
+    cells: list[tuple[str, str]] = field(default_factory=list)
+    numbers: dict[str, int] = field(default_factory=dict)
+    recordings: list[Recording] = field(default_factory=list)
+    damage: dict[str, str] = field(default_factory=dict)
+
+
+def side_file(notebook: Path) -> Path:
+    return notebook.with_suffix(".axon.jsonl")
+
+
+def signature(notebook: Path) -> list[tuple[int, int]]:
+    """Changes when either file does."""
+    stats = (path.stat() for path in (notebook, side_file(notebook)) if path.is_file())
+    return [(stat.st_mtime_ns, stat.st_size) for stat in stats]
+
+
+def read(notebook: Path) -> Saved:
+    """A notebook that is missing or is not JSON, as with jupytext and Quarto, has only its side file."""
+    saved = Saved()
+    for number, cell in enumerate(_cells(notebook), 1):
+        if cell.get("cell_type") == "code":
+            cell_id, source = str(cell.get("id") or f"#{number}"), cell.get("source", "")
+            saved.cells.append((cell_id, source_hash(source if isinstance(source, str) else "".join(source))))
+            saved.numbers[cell_id] = number
+            try:
+                saved.recordings += [r for data in packs(cell) for r in recordings.unpack(data, cell_id)]
+            except UsageError as error:
+                saved.damage[cell_id] = _remedied(
+                    f"The recording in cell {number} of {notebook.name} {error}"
+                )
+    ids = {source: cell for cell, source in reversed(saved.cells)}
+    try:
+        for _, found in side_lines(
+            notebook
+        ):  # cell ids change when outputs are stripped, so they are not kept
+            saved.recordings += [
+                replace(r, call=r.call._replace(cell=ids.get(r.call.source, ""))) for r in found
+            ]
+    except UsageError as error:
+        saved.damage[""] = str(error)
+    return saved
+
+
+def packs(cell: Json) -> Iterator[Any]:
+    for output in cell.get("outputs") or ():
+        if isinstance(output, dict) and isinstance(data := output.get("data"), dict) and MIME in data:
+            yield data[MIME]
+
+
+def side_lines(notebook: Path) -> Iterator[tuple[Json, list[Recording]]]:
+    path = side_file(notebook)
+    try:
+        lines = _text(path).split("\n") if path.exists() else []
+    except _UNREADABLE as error:
+        raise UsageError(_remedied(f"{path.name} cannot be read ({error})")) from None
+    for number, line in enumerate(lines, 1):
+        try:
+            if line.strip():
+                yield (data := json.loads(line)), recordings.unpack(data, headless=True)
+        except (UsageError, *_UNREADABLE) as error:
+            cause = error if isinstance(error, UsageError) else "is not JSON"
+            raise UsageError(_remedied(f"The recording on line {number} of {path.name} {cause}")) from None
+
+
+def write_whole(path: Path, text: str) -> None:
+    """Replace a file in one step, so that a failure leaves it as it was."""
+    path = path.resolve()
+    draft = path.with_name(f".{path.name}.{os.getpid()}")
+    try:
+        draft.write_text(text, encoding="utf-8", newline="\n")
+        if path.exists():
+            draft.chmod(path.stat().st_mode)
+        draft.replace(path)
+    except OSError as error:
+        draft.unlink(missing_ok=True)
+        raise UsageError(f"Cannot write {path}: {error.strerror}. Choose another place with -o.") from None
+
+
+def _remedied(problem: str) -> str:
+    remedy = "Upgrade axon_nb" if "newer axon_nb" in problem else "Restore the file from a good copy"
+    return f"{problem}.\n{remedy}, or add --fresh to ask again."
+
+
+def _text(path: Path) -> str:
+    if path.stat().st_size > MAX_BYTES:
+        raise ValueError("it is over 1 GiB")
+    return path.read_text(encoding="utf-8-sig")
+
+
+def _cells(notebook: Path) -> list[Json]:
+    try:
+        cells = json.loads(_text(notebook))["cells"] if notebook.suffix == ".ipynb" else []
+        return [cell for cell in cells if isinstance(cell, dict)]
+    except (*_UNREADABLE, KeyError, TypeError):
+        return []

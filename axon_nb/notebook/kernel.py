@@ -1,0 +1,98 @@
+"""Ties calls to the running cell: where they stand, and where their output goes."""
+
+import os
+import threading
+from collections import Counter
+from functools import cache
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+from axon_nb.core.errors import AxonError
+from axon_nb.core.turns import Json
+from axon_nb.notebook.positions import Reader
+from axon_nb.threads.books import Cell, host
+
+if TYPE_CHECKING:
+    from IPython.core.interactiveshell import InteractiveShell
+
+    from axon_nb.notebook.outputs import CallsLine
+
+REMEMBERED = 100
+"""How many past executions a background task can still make calls for."""
+
+
+class Kernel:
+    def __init__(self, shell: Any) -> None:
+        self._shell, self._pid = shell, os.getpid()
+        self._reader = Reader(Path(shell.starting_dir), shell.user_ns)
+        self._lock = threading.RLock()
+        self._running: dict[str, tuple[Cell, CallsLine]] = {}
+        if request := self._request():
+            self._reader.preload(request)
+
+    def _request(self) -> Json | None:
+        """The execute request being served. A widget's callback and a forked child have none."""
+        request: Json = self._shell.get_parent() or {}
+        return request if os.getpid() == self._pid and request.get("msg_type") == "execute_request" else None
+
+    def cell(self) -> Cell | None:
+        if not (request := self._request()):
+            return None
+        with self._lock:
+            if request["msg_id"] not in self._running:
+                from axon_nb.notebook.outputs import CallsLine
+
+                cell = self._reader.cell(request)
+                line = CallsLine(live=not cell.headless)
+                cell.watch = line.watch
+                self._running[request["msg_id"]] = cell, line
+                if len(self._running) > REMEMBERED:
+                    del self._running[next(iter(self._running))]
+            return self._running[request["msg_id"]][0]
+
+    def folder(self) -> Path | None:
+        """The notebook's folder, whatever the working directory is by now."""
+        cell = self.cell()
+        return cell.book.folder if cell else self._reader.folder
+
+    def interactive(self) -> bool:
+        request = self._request()
+        return bool(request and request["content"].get("allow_stdin"))
+
+    def finish(self, result: Any) -> None:
+        """Runs after every cell, and after each piece of code that a cell runs through the shell."""
+        request = self._request()
+        if not request or (result and result.info.raw_cell != request["content"]["code"]):
+            return
+        cell, line = self._running.get(request["msg_id"], (None, None))
+        if line:
+            line.close()
+        if not (result and result.success):
+            return
+        if cell is None and (cell_id := self._reader.saved_id(request)):
+            for book in self._reader.books:
+                book.finished[cell_id] = Counter()
+            if any(
+                ledger.has_calls(cell_id) for book in self._reader.books for ledger in book.ledgers.values()
+            ):
+                cell = self.cell()
+        if cell:
+            from axon_nb.threads import ledger
+
+            try:
+                ledger.finish(cell)
+            except AxonError as error:  # the cell's own work is done and saved
+                self._shell.showtraceback((type(error), error, None))
+
+
+@cache
+def install(shell: "InteractiveShell") -> None:
+    """In a terminal there are no cells, and calls go at the head."""
+    host.names = lambda: shell.user_ns
+    if hasattr(shell, "kernel"):
+        kernel = Kernel(shell)
+        host.cell, host.interactive, host.folder = kernel.cell, kernel.interactive, kernel.folder
+        shell.events.register("post_run_cell", kernel.finish)
+    from axon_nb.notebook import formatters
+
+    formatters.register(shell)

@@ -1,0 +1,126 @@
+"""The `%%axon` cell magic."""
+
+import keyword
+import sys
+from collections.abc import Coroutine
+from typing import TYPE_CHECKING, Any
+
+from IPython.core.magic import no_var_expand
+
+from axon_nb.core.errors import ErasedError, UsageError
+from axon_nb.core.results import Result
+from axon_nb.notebook import lines
+from axon_nb.threads.activity import Activity, on_stderr
+from axon_nb.threads.books import host
+
+if TYPE_CHECKING:
+    from IPython.core.interactiveshell import InteractiveShell
+
+HELP = """Send the cell to a model. Running it again replays the answer; editing it makes a branch.
+
+%%axon thread=research
+What drives churn in {{df}}?
+
+thread=NAME     the conversation to continue (default: this notebook's own)
+branch=NAME     a line of it other than main
+after=TURN      follow this turn or branch, or `root` for no history
+model=A[,B]     provider:model, or local; several are asked at once
+n=5             take several samples
+system="..."    instructions for this cell
+into=NAME       bind the result to a variable; str(NAME) is its text
+temperature=, max_tokens=, seed=, thinking=, ...   model settings
+--fresh         ask again, though an answer is stored
+--raw           leave {{...}} as it is
+--quiet         fold the answer
+
+`%axon` lists the commands."""
+
+
+def register(shell: "InteractiveShell") -> None:
+    @no_var_expand
+    def axon(line: str, cell: str) -> None:
+        run(shell, line, cell)
+
+    axon.__doc__ = HELP
+    shell.register_magic_function(axon, "cell")
+    if _verbatim not in shell.input_transformers_cleanup:
+        shell.input_transformers_cleanup.insert(0, _verbatim)
+
+
+def _verbatim(cell: list[str]) -> list[str]:
+    """Keep IPython from stripping `>>> ` out of a prompt, and from reading a final `?` as a call for help."""
+    start = next((at for at, line in enumerate(cell) if line.strip()), 0)
+    name, *rest = cell[start].split(None, 1) if cell and cell[start].strip() else [""]
+    if name == "%%axon":
+        body = "".join(cell[start + 1 :]) or "\n"
+        return [f"get_ipython().run_cell_magic('axon', {''.join(rest).strip()!a}, {body!a})\n"]
+    if name.startswith("%%"):
+        return cell
+    asks = (line.startswith("%axon ") and line.rstrip().endswith("?") for line in cell)
+    call = "get_ipython().run_line_magic('axon', {!a})\n"
+    return [call.format(line[6:].strip()) if ask else line for line, ask in zip(cell, asks, strict=True)]
+
+
+def run(shell: "InteractiveShell", line: str, body: str) -> None:
+    from axon_nb.core.templates import Template
+    from axon_nb.threads.api import axon
+
+    options = lines.typed(lines.options(line, lines.FLAGS))
+    into, raw, quiet = (options.pop(name, None) for name in ("into", "raw", "quiet"))
+    if into is not None and (not into.isidentifier() or keyword.iskeyword(into)):
+        raise UsageError(f"into={into} is not a variable's name. Give one such as into=answer.")
+    text = body.strip("\r\n").rstrip()
+    single = options.get("n", 1) == 1 and "," not in options.get("model", "")
+    cell = host.cell()
+    activity = Activity() if cell else on_stderr()
+    _, work = axon.start(text if raw else Template(text), options, activity)
+    try:
+        if cell:
+            result = _in_cell(work, activity, bool(quiet), live=not cell.headless)
+        else:
+            from axon_nb.notebook import terminal
+
+            result = terminal.run(work, activity, sys.stdout, single)
+    except ErasedError as error:
+        if into or not cell:  # later cells would go on with a value that is not this cell's
+            raise
+        print(error)
+    else:
+        if into:
+            shell.user_ns[into] = result
+
+
+def _in_cell(work: Coroutine[Any, Any, Result], activity: Activity, quiet: bool, live: bool) -> Result:
+    from axon_nb.notebook import outputs
+    from axon_nb.threads import loop
+    from axon_nb.views import page, turn
+
+    output, view, changes, shown = outputs.Output(), turn.Live(), [0], 0
+
+    def count(_: object) -> None:
+        changes[0] += 1
+
+    def draw() -> None:
+        nonlocal shown
+        state = changes[0] + len(activity.drafts)
+        if live and activity.drafts and state != shown and output.wait <= 0:
+            shown = state
+            output.show(view.bundle(activity.drafts))
+
+    activity.listeners.append(count)
+    try:
+        return loop.run(work, draw)
+    except KeyboardInterrupt:
+        raise Interrupted("The turn was stopped. What had arrived is kept, off the branch.") from None
+    finally:
+        if results := activity.results:
+            output.show_finished(turn.answer(results[0], total=outputs.total(), quiet=quiet), [activity])
+        elif shown:
+            output.show(page.bundle("", ""))
+
+
+class Interrupted(KeyboardInterrupt):
+    """An interrupt, without a traceback through code that is not the user's."""
+
+    def _render_traceback_(self) -> list[str]:
+        return [f"Interrupted: {self}"]

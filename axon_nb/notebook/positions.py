@@ -1,0 +1,147 @@
+"""Which notebook and cell an execute request comes from. Each front end tells a different part of it."""
+
+import os
+import threading
+from collections import Counter
+from collections.abc import Mapping
+from contextlib import suppress
+from pathlib import Path
+from typing import Any
+
+from axon_nb import settings
+from axon_nb.core.errors import AxonError
+from axon_nb.core.hashing import source_hash
+from axon_nb.core.turns import Json
+from axon_nb.notebook import files
+from axon_nb.threads.books import Book, Cell
+
+UNSAVED = "This cell is not in the saved notebook, so it was placed last. Save and run it again to place it."
+
+
+class Reader:
+    """Follows one kernel's notebook."""
+
+    def __init__(self, folder: Path, names: Mapping[str, Any]) -> None:
+        self._folder, self._names = folder, names
+        self._books: dict[Path | None, Book] = {}
+        self._saved: dict[Book, tuple[object, files.Saved]] = {}
+        self._latest: Book | None = None
+        self._headless: Book | None = None
+        self._runs: Counter[str] = Counter()
+        self._known: dict[str, str] = {}  # a front end's cell id, and the saved cell that it was found to be
+        self._unsaved: list[str] = []
+
+    def preload(self, request: Json) -> None:
+        """Put the notebook's recordings in the store now, before Run All and autosave clear them."""
+
+        def keep(book: Book, location: str) -> None:
+            with suppress(AxonError):  # the first call tries again, and reports it
+                book.open(location, book.project)
+
+        with suppress(AxonError):
+            book = self._book(self._path(request["metadata"]))
+            if self._read(book).recordings and request["metadata"].get("cellId"):
+                threading.Thread(target=keep, args=(book, settings.store()), daemon=True).start()
+
+    def cell(self, request: Json) -> Cell:
+        metadata, source = request["metadata"], source_hash(request["content"]["code"])
+        front = str(metadata.get("cellId") or "")
+        if not front:
+            return self._run_by_program(source)
+        book = self._latest = self._book(self._path(metadata))
+        saved = self._read(book)
+        if front in (order := metadata.get("axon", {}).get("cells", ())):
+            return Cell(book, front, source, order, False, True, f"Code cell {order.index(front) + 1}")
+        taken = {cell for other, cell in self._known.items() if other != front}
+        same = (cell for cell, text in saved.cells if text == source and cell not in taken)
+        cell = front if front in saved.numbers else self._known.get(front)
+        if cell not in saved.numbers:
+            cell = next(same, cell or front)
+        is_new, self._known[front] = front not in self._known, cell
+        if not saved.cells:
+            return Cell(book, cell, source, None, False)
+        if cell not in saved.numbers and cell not in self._unsaved:
+            self._unsaved.append(cell)
+        deleted = {self._known.get(gone, gone) for gone in metadata.get("deletedCells") or ()}
+        self._unsaved = [at for at in self._unsaved if at not in saved.numbers and at not in deleted]
+        order = [at for at in (*saved.numbers, *self._unsaved) if at not in deleted]
+        notice = UNSAVED if is_new and cell not in saved.numbers else ""
+        return Cell(book, cell, source, order, False, not self._unsaved, _name(saved, cell), notice)
+
+    def saved_id(self, request: Json) -> str:
+        """The id of a cell that made no call, without reading any file."""
+        front = str(request["metadata"].get("cellId") or "")
+        return self._known.get(front, front)
+
+    def _run_by_program(self, source: str) -> Cell:
+        if self._headless is None:
+            book = self._book(self._path({}))
+            sources = [text for _, text in self._read(book).cells]
+            # JPY_SESSION_NAME is inherited, so it may name the notebook that started this one.
+            inherited = source not in sources and book.path != self._stated_path()
+            self._headless = self._book(None) if inherited else book
+        book = self._headless
+        saved = self._saved[book][1] if book in self._saved else self._read(book)
+        same = [cell for cell, text in saved.cells if text == source]
+        cell = same[self._runs[source]] if self._runs[source] < len(same) else ""
+        self._runs[source] += 1
+        return Cell(book, cell, source, list(saved.numbers), True, bool(cell), _name(saved, cell))
+
+    def _path(self, metadata: Json) -> Path | None:
+        if lab := metadata.get("axon"):
+            path = Path(lab.get("root", "")).expanduser() / str(lab["path"])
+            return path.resolve() if path.is_absolute() and path.parent.is_dir() else self._folder / path.name
+        return (
+            self._found(self._names.get("__vsc_ipynb_file__"))
+            or self._stated_path()
+            or self._found(os.environ.get("JPY_SESSION_NAME"))
+        )
+
+    def _stated_path(self) -> Path | None:
+        return self._found(self._names.get("PAPERMILL_INPUT_PATH") or settings.get("notebook"))
+
+    def _found(self, name: object) -> Path | None:
+        """A runner may start the kernel in the notebook's folder, while the path is from its caller's."""
+        if not name or not isinstance(name, str):
+            return None
+        path = Path(name).expanduser()
+        places = (
+            self._folder / path,
+            Path(os.environ.get("PWD", self._folder)) / path,
+            self._folder / path.name,
+        )
+        return next((place for place in places if place.is_file()), places[0]).resolve()
+
+    def _book(self, path: Path | None) -> Book:
+        if path not in self._books:
+            # A notebook whose file has gone from the path that this kernel last saw was renamed.
+            was = (
+                self._latest
+                if self._latest and self._latest.path and not self._latest.path.exists()
+                else None
+            )
+            self._books[path] = Book(path, path.parent if path else self._folder, was)
+        return self._books[path]
+
+    def _read(self, book: Book) -> files.Saved:
+        signature = book.path and files.signature(book.path)
+        if book not in self._saved or self._saved[book][0] != signature:
+            saved = files.read(book.path) if book.path else files.Saved()
+            self._saved[book] = signature, saved
+            book.cells, book.damage = saved.cells, saved.damage
+            book.add(saved.recordings)
+        return self._saved[book][1]
+
+    @property
+    def folder(self) -> Path:
+        """For code that runs outside any cell."""
+        book = self._latest or self._headless or next(iter(self._books.values()), None)
+        return book.folder if book else self._folder
+
+    @property
+    def books(self) -> list[Book]:
+        return list(self._books.values())
+
+
+def _name(saved: files.Saved, cell: str) -> str:
+    return f"Cell {saved.numbers[cell]}" if cell in saved.numbers else "This cell"

@@ -1,0 +1,141 @@
+"""Running a notebook from top to bottom, for `axon run` and `axon record`."""
+
+import json
+import os
+from collections import Counter
+from collections.abc import Iterator, Mapping
+from pathlib import Path
+from typing import Any
+
+import nbformat
+from jupyter_client.kernelspec import NoSuchKernel
+from nbclient import NotebookClient
+from nbclient.exceptions import CellExecutionError, DeadKernelError
+from nbformat import NotebookNode
+from tqdm import tqdm
+
+from axon_nb import settings
+from axon_nb.core.errors import AxonError, UsageError
+from axon_nb.core.hashing import digest
+from axon_nb.core.recordings import VERSION
+from axon_nb.notebook import files, lines
+from axon_nb.views import words
+
+INJECTED = "injected-parameters"
+
+
+def load(path: Path, parameters: Mapping[str, str]) -> NotebookNode:
+    """The notebook, with a cell that sets `parameters` after the one tagged `parameters`."""
+    try:
+        notebook: NotebookNode = nbformat.reads(path.read_text(encoding="utf-8-sig"), as_version=4)
+        cells = [cell for cell in notebook.cells if isinstance(cell.source, str) and cell.cell_type]
+    except (
+        OSError,
+        ValueError,
+        TypeError,
+        AttributeError,
+        RecursionError,
+        nbformat.ValidationError,
+    ) as error:
+        raise UsageError(
+            f"{path} cannot be read as a notebook ({error!s:.80}). Give an .ipynb file."
+        ) from None
+    if parameters:
+        if bad := [name for name in parameters if not name.isidentifier()]:
+            raise UsageError(f"{bad[0]!r} is not a variable's name. Write -p NAME VALUE.")
+        values = {name: _value(text) for name, text in parameters.items()}
+        injected = nbformat.v4.new_code_cell("\n".join(f"{name} = {value}" for name, value in values.items()))
+        injected.metadata.tags = [INJECTED]
+        if notebook.nbformat_minor < 5:
+            del injected["id"]
+        notebook.cells = cells = [cell for cell in cells if INJECTED not in cell.metadata.get("tags", ())]
+        tagged = (at for at, cell in enumerate(cells, 1) if "parameters" in cell.metadata.get("tags", ()))
+        cells.insert(next(tagged, 0), injected)
+    return notebook
+
+
+def _value(text: str) -> str:
+    """Python for a value on the command line. `1,2` is text; a tuple is written `(1, 2)`."""
+    value = lines.literal(text)
+    return repr(text if isinstance(value, tuple) and not text.startswith("(") else value)
+
+
+def execute(path: Path, notebook: NotebookNode, forced: Mapping[str, str], keep_going: bool = False) -> None:
+    """Fill in the outputs. `forced` settings hold whatever the notebook configures."""
+    env = {name: value for name, value in os.environ.items() if name != "AXON_NOTEBOOK"}
+    env |= {"JPY_SESSION_NAME": str(path.resolve()), "AXON_STORE": settings.store()}
+    env |= {f"{settings.FORCED}{name.upper()}": value for name, value in forced.items()}
+    for cell in notebook.cells:
+        if cell.cell_type == "code":
+            cell.outputs, cell.execution_count = [], None
+    total = sum(cell.cell_type == "code" and bool(cell.source.strip()) for cell in notebook.cells)
+    with tqdm(total=total, desc=path.name, unit="cell", disable=None, leave=False) as progress:
+        client = NotebookClient(
+            notebook,
+            allow_errors=keep_going,
+            record_timing=False,
+            resources={"metadata": {"path": str(path.resolve().parent)}},
+            on_cell_executed=lambda **_: progress.update(),
+        )
+        try:
+            try:
+                client.execute(env=env)
+            except NoSuchKernel:  # the author's kernel has a name that the reader's machine lacks
+                client.km, client.kernel_name = None, "python3"
+                client.execute(env=env)
+        except CellExecutionError:
+            raise AxonError(f"{list(errors(notebook))[-1]}\n{path.name} is unchanged.") from None
+        except DeadKernelError:
+            raise AxonError(
+                f"The kernel died, perhaps for lack of memory. {path.name} is unchanged."
+            ) from None
+
+
+def errors(notebook: NotebookNode, expected: bool = True) -> Iterator[str]:
+    """A line for each cell that failed; with `expected`, also those tagged `raises-exception`."""
+    saved = (cell for cell in notebook.cells if INJECTED not in cell.metadata.get("tags", ()))
+    for number, cell in enumerate(saved, 1):
+        for output in cell.get("outputs", ()):
+            if output.output_type != "error":
+                continue
+            if output.ename == "ReplayMiss":
+                yield output.evalue if expected else output.evalue.splitlines()[0]
+            elif expected or "raises-exception" not in cell.metadata.get("tags", ()):
+                yield f"Cell {number} failed with {output.ename}: {output.evalue}"
+
+
+def summary(notebook: NotebookNode) -> str:
+    counts: Counter[str] = Counter()
+    for cell in notebook.cells:
+        for output in cell.get("outputs", ()):
+            counts.update(output.get("metadata", {}).get("axon", {}))
+    stale = f" ({counts['stale']:,} stale)" if counts["stale"] else ""
+    cost = words.total(counts["cost"], counts["unpriced"])
+    return f"{counts['replayed']:,} replayed{stale}, {counts['asked']:,} asked, {cost}"
+
+
+def save(notebook: NotebookNode, path: Path, no_input: bool) -> None:
+    if path.suffix == ".html":
+        from nbconvert import HTMLExporter
+
+        hidden = dict.fromkeys(("exclude_input", "exclude_input_prompt", "exclude_output_prompt"), no_input)
+        text, _ = HTMLExporter(**hidden).from_notebook_node(notebook, {"metadata": {"name": path.stem}})
+    else:
+        for cell in notebook.cells:
+            if no_input and cell.cell_type == "code":
+                cell.metadata.setdefault("jupyter", {})["source_hidden"] = True
+        text = nbformat.writes(notebook) + "\n"
+    files.write_whole(path, text)
+
+
+def record(path: Path, notebook: NotebookNode, parameters: Mapping[str, str]) -> int:
+    """Replace these parameters' lines in the side file, and return how many there are now."""
+    run = digest({name: _value(text) for name, text in parameters.items()})[:8]
+    kept: list[Any] = [line for line, _ in files.side_lines(path) if line.get("run") != run]
+    calls = [call for cell in notebook.cells for pack in files.packs(cell) for call in pack["calls"]]
+    kept += [{"version": VERSION, "run": run, "calls": [call]} for call in calls]
+    kept.sort(key=lambda line: str(line.get("run")))
+    files.write_whole(
+        files.side_file(path), "".join(json.dumps(line, ensure_ascii=False) + "\n" for line in kept)
+    )
+    return len(calls)

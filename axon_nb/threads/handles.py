@@ -1,0 +1,188 @@
+"""A handle on one branch of one thread."""
+
+from collections.abc import Coroutine
+from dataclasses import dataclass, replace
+from itertools import islice
+from typing import TYPE_CHECKING, Any
+
+from axon_nb.core.errors import UsageError
+from axon_nb.core.results import Result
+from axon_nb.core.tree import MAIN, ROOT, checked_name
+from axon_nb.core.turns import Turn
+from axon_nb.store.ops import threads
+from axon_nb.threads import asking, erasure, loop, mirror
+from axon_nb.threads.activity import Activity
+from axon_nb.threads.frames import Entries
+from axon_nb.threads.projects import Project
+from axon_nb.threads.senders import Ref, Sender, ref_of
+from axon_nb.threads.sites import Site
+
+if TYPE_CHECKING:
+    from axon_nb.core.diff import Diff, Line
+
+
+@dataclass(frozen=True)
+class Page:
+    """Whole turns, oldest first. Pass `earlier` as `at` for the page before; it is None on the first."""
+
+    turns: list[Turn]
+    earlier: str | None
+
+    @property
+    def entries(self) -> Entries:
+        return Entries(self.turns)
+
+
+@dataclass(frozen=True, repr=False)
+class Thread(Sender):
+    """Get one from `axon.thread(name)`. `label` is empty for the execution thread."""
+
+    id: str
+    name: str
+    location: str
+    project: Project
+    label: str
+    branch: str = MAIN
+
+    def __repr__(self) -> str:
+        return f"<Thread {self.name}/{self.branch}>"
+
+    @property
+    def mirror(self) -> mirror.Mirror:
+        return mirror.of(self.location, self.id, self.name)
+
+    def site(self, options: dict[str, Any], activity: Activity | None = None) -> Site:
+        if "thread" in options:
+            raise UsageError(f"This handle is on thread {self.name!r}. Use axon.thread(name) for another.")
+        options["branch"] = options.get("branch") or self.branch
+        site = super().site(options, activity)
+        label = self.label or ("" if site.cell else self.name)
+        return replace(site, location=self.location, project=self.project, label=label, thread_id=self.id)
+
+    def on(self, branch: str) -> "Thread":
+        """A handle on another branch of this thread."""
+        return replace(self, branch=checked_name(branch, "branch"))
+
+    @property
+    def branches(self) -> dict[str, str | None]:
+        """Each branch's name and the id of its tip."""
+        branches = self.mirror.refresh().branches
+        return {name: branches[name] for name in sorted(branches, key=lambda name: (name != MAIN, name))}
+
+    @property
+    def turns(self) -> list[Turn]:
+        return self.mirror.line(self.find())
+
+    @property
+    def entries(self) -> Entries:
+        """The branch's entries. `.to_dataframe()` gives them as a table."""
+        return Entries(self.turns)
+
+    def find(self, turn: Ref | None = None) -> str | None:
+        """The id of a turn, or of the branch's tip. None is the start of the thread."""
+        with self.mirror.lock:
+            tree = self.mirror.refresh()
+            return tree.head(self.branch) if turn is None else tree.find(ref_of(turn))
+
+    def turn(self, turn: Ref) -> Turn:
+        if (found := self.find(turn)) is None:
+            raise UsageError(f"{turn!r} holds no turn yet. Give a turn's id, as `axon timeline` shows it.")
+        return self.mirror.turns([found])[0]
+
+    def read(self, at: Ref | None = None, limit: int = 100) -> Page:
+        """The last `limit` turns up to `at`, which is the branch's tip unless given."""
+        if type(limit) is not int or limit < 1:
+            raise UsageError("limit must be a whole number above 0.")
+        with self.mirror.lock:
+            tip = self.find(at)
+            ids = list(islice(self.mirror.tree.upwards(tip), limit + 1))
+            return Page(self.mirror.turns(ids[:limit][::-1]), ids[limit] if ids[limit:] else None)
+
+    def fork(self, name: str, at: Ref | None = None) -> "Thread":
+        """A new branch at a turn, or where this one stands. Nothing is copied, and a repeat does nothing."""
+        site = replace(self.site({"branch": name, "after": at}), base=self.branch)
+        if site.branch == self.branch:
+            raise UsageError(f"This handle is on {name!r} already. Give the fork a new name.")
+        tip = self._mark(site)
+        self.mirror.store.run(threads.fork, self.id, site.branch, tip)
+        return self.on(name)
+
+    def select(self, line: Ref) -> "Thread":
+        """Move this branch to another, or to the line through a turn, at the tip that it last had there."""
+        ref = ref_of(line)
+        is_branch = ref in (branches := self.branches)
+        site = self.site({"after": branches[ref] or ROOT if is_branch and ref != self.branch else ref})
+        return self._move(self._mark(replace(site, to_tip=not is_branch)))
+
+    def rewind(self, to: Ref | int = 1) -> "Thread":
+        """Move this branch back by some turns, or to one. The turns after it are kept as a branch."""
+        if not isinstance(to, int):
+            return self._move(self._mark(self.site({"after": to})))
+        if to < 0:
+            raise UsageError("rewind takes a turn, or how many turns to go back.")
+        return self._move(self._mark(self.site({}), to))
+
+    def _mark(self, site: Site, up: int = 0) -> str | None:
+        return loop.run(asking.mark(site, up))
+
+    def _move(self, tip: str | None) -> "Thread":
+        self.mirror.store.run(threads.move, self.id, self.branch, tip, None)
+        return self
+
+    def rename(self, branch: str, to: str) -> None:
+        """Give a branch another name."""
+        self.mirror.store.run(threads.rename_branch, self.id, branch, checked_name(to, "branch"))
+
+    async def edit(self, turn: Ref, prompt: str, **options: Any) -> Result:
+        """Ask another prompt in a turn's place, with its settings. The old line is kept as a branch."""
+        return await loop.join(self._edit(turn, prompt, options))
+
+    def edit_sync(self, turn: Ref, prompt: str, **options: Any) -> Result:
+        """`edit` without `await`."""
+        return loop.run(self._edit(turn, prompt, options))
+
+    def _edit(self, turn: Ref, prompt: str, options: dict[str, Any]) -> Coroutine[Any, Any, Result]:
+        old = self.turn(turn)
+        where = {"after": old.parent_id or ROOT}
+        if old.entries and (who := old.entries[0].data.get("participant")):
+            kind = old.entries[0].kind
+            return self.tell(prompt, None if who == kind else who, kind, options | where)
+        return self.start(prompt, {"model": old.meta.get("named_model"), **old.settings, **options, **where})[
+            1
+        ]
+
+    def diff(self, a: "Ref | Thread | None" = None, b: "Ref | Thread | None" = None) -> "Diff":
+        """Compare two lines: branches, turns, or handles on other threads.
+
+        One alone is compared with this branch. With none, this branch meets the line that it last left.
+        """
+        from axon_nb.core.diff import compare
+
+        if a is None:
+            tree = self.mirror.refresh()
+            a = next(iter(tree.kept(self.branch)), None) or (MAIN if self.branch != MAIN else None)
+            if a is None:
+                others = [name for name in self.branches if name != MAIN]
+                remedy = (
+                    f"Name a branch: {', '.join(others[:8])}." if others else "Edit a cell or fork it first."
+                )
+                raise UsageError(f"main has left no line on thread {self.name!r}. {remedy}")
+        return compare(self._line(a), self._line(b or self))
+
+    def _line(self, side: "Ref | Thread") -> "Line":
+        from axon_nb.core.diff import Line
+
+        if isinstance(side, Thread):
+            return Line(side.name, side.branch, side.turns)
+        turns = self.mirror.line(self.find(side))
+        return Line(self.name, side if isinstance(side, str) else ref_of(side)[:8], turns)
+
+    def redact(self, turn: Ref, *, confirm: bool = True) -> erasure.Erasure:
+        """Erase a turn's content for good. Its place stays. It asks first, if someone is there to answer."""
+        return erasure.redact(self.mirror, self.turn(turn), confirm)
+
+    def delete(self, *, confirm: bool = True) -> erasure.Erasure:
+        """Erase the thread for good, and free its name. It asks first, if someone is there to answer."""
+        erased = erasure.delete(self.mirror, confirm)
+        mirror.forget(self.location, self.id)
+        return erased

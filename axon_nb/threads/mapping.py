@@ -1,0 +1,161 @@
+"""`map`: one prompt over many rows. Each row sees the thread so far, and no other row."""
+
+import asyncio
+import time
+from dataclasses import replace
+
+from axon_nb.core import placement
+from axon_nb.core.errors import AxonError, ContextOverflow, ErasedError, ModelError
+from axon_nb.core.placement import Place
+from axon_nb.core.results import Result
+from axon_nb.core.turns import Turn, new_id
+from axon_nb.threads import asking, live, misses
+from axon_nb.threads.questions import Question
+from axon_nb.threads.seats import CellSeat, Seat
+from axon_nb.threads.sites import Site, queued
+
+MAX_FAILURES = 20
+"""After so many failures and no success, the fault is not in the rows, and the rest are not sent."""
+
+Outcome = Result | AxonError
+
+
+async def run(site: Site, questions: list[Question], concurrency: int) -> list[Outcome]:
+    """Each row's answer or error. Rows that ask the same share one answer."""
+    async with queued(site) as ticket:
+        seat = await asking.seated(site, ticket)
+        rows = await asyncio.to_thread(_Rows, seat, ticket.index, questions)
+        try:
+            await rows.ask(concurrency)
+        finally:
+            await asyncio.to_thread(rows.report)
+        return [rows.outcomes[question.hash] for question in questions]
+
+
+class _Rows:
+    def __init__(self, seat: Seat, index: int, questions: list[Question]) -> None:
+        self.seat, self.index, self.questions = seat, index, questions
+        self.outcomes: dict[str, Outcome] = {}
+        self.first: dict[str, int] = {}
+        for row, question in enumerate(questions):
+            self.first.setdefault(question.hash, row)
+        with seat.mirror.lock:
+            self.place = seat.locate(index)
+            if self.place.erased and not questions[0].fresh:
+                raise misses.erased(seat, self.place)
+            if not self.place.blocked:
+                self.place = seat.grounded(self.place)
+            self._replay()
+            self.missing = [row for request, row in self.first.items() if request not in self.outcomes]
+            if self.missing:
+                misses.check(seat, self.place, questions[self.missing[0]])
+            self.line = seat.mirror.line(self.place.parent) if self.missing else []
+
+    def _replay(self) -> None:
+        seat, place, tree = self.seat, self.place, self.seat.mirror.tree
+        fresh = self.questions[0].fresh or seat.site.mode == "fresh"
+        found = {request: tree.answers(place.parent, request) for request in ([] if fresh else self.first)}
+        latest = [rows[-1] for turns in found.values() if (rows := [t for t in turns if tree.nodes[t].batch])]
+        stored = {turn.request_hash: turn for turn in seat.mirror.turns(latest)}
+        self.batch = next((turn.batch for turn in stored.values() if turn.batch), new_id())
+        ledger = seat.ledger if isinstance(seat, CellSeat) else None
+        recorded = (
+            {turn.request_hash: turn for turn in ledger.rows(place.parent)} if ledger and not fresh else {}
+        )
+        frozen = self._frozen()
+        for request, row in self.first.items():
+            question, turn = self.questions[row], recorded.get(request)
+            erased = placement.was_redacted(tree, place.parent, request, row) or (
+                ledger and turn and ledger.is_erased(turn)
+            )
+            if request in stored:
+                result = seat.replayed(stored[request])
+            elif erased and not question.fresh:
+                self.outcomes[request] = ErasedError("This row's turn was redacted. fresh=True asks again.")
+                continue
+            elif turn and not place.blocked:
+                result = seat.restore(None, 0, place, replace(turn, batch=self.batch, position=row), question)
+            elif row in frozen:
+                result = seat.result(frozen[row], replayed=True, stale=True, notices=(asking.STALE_ANSWER,))
+            else:
+                continue
+            self.outcomes[request] = replace(
+                result, notices=(*result.notices, *asking.other_model(result.turn, question))
+            )
+
+    def _frozen(self) -> dict[int | None, Turn]:
+        """In frozen mode, what each row gave when this same text last ran."""
+        seat, previous = self.seat, self.place.previous
+        if not (
+            isinstance(seat, CellSeat)
+            and seat.site.mode == "frozen"
+            and previous
+            and previous.made_by(seat.cell.source)
+        ):
+            return {}
+        tree = seat.mirror.tree
+        known = tree.nodes.get(previous.turn_id or "")
+        siblings = (tree.nodes[turn] for turn in tree.children.get(previous.parent_id, ()))
+        stored = [
+            node.id for node in siblings if known and node.batch == known.batch and node.status == "complete"
+        ]
+        recorded = seat.ledger.rows(previous.parent_id, previous)
+        turns = [*seat.mirror.turns(stored), *(turn for turn in recorded if not seat.ledger.is_erased(turn))]
+        return {turn.position: turn for turn in turns}
+
+    async def ask(self, concurrency: int) -> None:
+        if not self.missing:
+            return
+        from tqdm import tqdm
+
+        activity, waiting = self.seat.site.activity, iter(self.missing)
+        started, replayed, failures = time.monotonic(), len(self.outcomes), 0
+        stops: list[BaseException] = []
+
+        def progress() -> None:
+            done, seconds = len(self.outcomes), time.monotonic() - started
+            activity.progress = tqdm.format_meter(
+                done, len(self.first), seconds, prefix="map rows", unit="row", initial=replayed
+            )
+            activity.changed()
+
+        async def work() -> None:
+            nonlocal failures
+            while not stops and (row := next(waiting, None)) is not None:
+                question, draft = self.questions[row], activity.draft()
+                try:
+                    self.outcomes[question.hash] = await live.answer(
+                        self.seat, None, 0, self.place, question, self.line, draft, (self.batch, row)
+                    )
+                except ModelError as error:
+                    self.outcomes[question.hash] = error
+                    failures += not isinstance(error, ContextOverflow)
+                    if failures == len(self.outcomes) == MAX_FAILURES:
+                        stops.append(error)
+                except Exception as error:  # the rows in flight are paid for, so they finish first
+                    stops.append(error)
+                finally:
+                    activity.drafts.remove(draft)
+                progress()
+
+        progress()
+        await asking.settled(work() for _ in range(concurrency))
+        if stops:
+            raise stops[0]
+
+    def report(self) -> None:
+        """Put the rows that have an answer in the cell's output."""
+        seat, results = self.seat, []
+        for request, row in self.first.items():
+            if isinstance(result := self.outcomes.get(request), Result):
+                results.append(replace(result, turn=replace(result.turn, batch=self.batch, position=row)))
+        seat.site.activity.results += results
+        if results and isinstance(seat, CellSeat):
+            place: Place = replace(self.place, answer=results[0].turn.id)
+            if (stale := any(result.stale for result in results)) and place.previous:
+                place = replace(place, anchor=place.previous.anchor_id, parent=place.previous.parent_id)
+            with seat.mirror.lock:
+                seat.ledger.refresh()
+                seat.note("map", self.index, place, stored=stale)
+                call = seat.call("map", self.index, place, None)
+                seat.site.activity.recordings += [seat.ledger.recording(call, r.turn) for r in results]

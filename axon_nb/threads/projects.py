@@ -1,0 +1,54 @@
+"""Which project a notebook, script or command belongs to."""
+
+import sys
+from pathlib import Path
+from typing import NamedTuple
+
+from axon_nb import settings
+
+
+class Project(NamedTuple):
+    """`locator` is what tells projects apart in a store. A project that is named has no `folder`."""
+
+    locator: str
+    name: str
+    folder: str | None
+
+    def relative(self, path: Path) -> str:
+        """A notebook's path as the store knows it, which stays the same when the folder moves."""
+        inside = self.folder and path.is_relative_to(self.folder)
+        return (path.relative_to(self.folder or "") if inside else path).as_posix()
+
+
+def containing(start: Path) -> Project:
+    """The project of the folder `start`, unless the `project` setting names one or gives its folder."""
+    named = settings.get("project")
+    if named and Path(named).name == named:
+        return Project(f"name:{named}", named, None)
+    if named:
+        return at_folder(Path(named).expanduser().resolve())
+    start = start.resolve()
+    marked = (
+        at for at in (start, *start.parents) if (at / ".git").exists() or (at / "pyproject.toml").exists()
+    )
+    return at_folder(next(marked, start))
+
+
+def at_folder(folder: Path) -> Project:
+    # On a shared store, one path on two people's machines is two folders.
+    owner = f"{settings.author()}@" if "://" in settings.store() else ""
+    return Project(f"folder:{owner}{folder}", folder.name or str(folder), str(folder))
+
+
+def script() -> Path | None:
+    """The user's running script. An installed program, such as `axon` or `pytest`, is not one."""
+    main = sys.modules.get("__main__")
+    path = Path(getattr(main, "__file__", None) or "")
+    if path.suffix != ".py" or not {"site-packages", "dist-packages"}.isdisjoint(path.parts):
+        return None
+    return path.resolve()
+
+
+def of_process() -> Project:
+    path = script()
+    return containing(path.parent if path else Path.cwd())

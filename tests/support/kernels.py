@@ -1,0 +1,167 @@
+"""A pytest plugin: a notebook in a real kernel, driven with the messages that JupyterLab sends."""
+
+import subprocess
+import sys
+import uuid
+from pathlib import Path
+
+import nbformat
+import pytest
+from jupyter_client.manager import start_new_kernel
+from nbformat.v4 import new_code_cell, new_notebook, output_from_msg
+
+from axon_nb.core.recordings import MIME
+
+LOAD = "%load_ext axon_nb\nfrom axon_nb import axon"
+
+
+def ask(text, options="thread=t"):
+    return f"%%axon {options}\n{text}"
+
+
+def cli(*args, input="", check=True, **kwargs):
+    """Run the `axon` program."""
+    command = [sys.executable, "-m", "axon_nb", *map(str, args)]
+    done = subprocess.run(command, input=input, capture_output=True, encoding="utf-8", **kwargs)
+    assert not check or done.returncode == 0, done.stderr
+    return done
+
+
+def write_notebook(path, *sources):
+    notebook = new_notebook(cells=[new_code_cell(source) for source in (LOAD, *sources)])
+    notebook.metadata.kernelspec = {"name": "python3", "display_name": "Python 3", "language": "python"}
+    Path(path).parent.mkdir(parents=True, exist_ok=True)
+    nbformat.write(notebook, path)
+    return Path(path)
+
+
+def text_of(cell):
+    """A cell's outputs as plain text; an error reads `Name: message`."""
+    parts = (
+        f"{o.ename}: {o.evalue}" if o.output_type == "error" else o.get("text") or o.data["text/plain"]
+        for o in cell.outputs
+    )
+    return "\n".join(parts)
+
+
+def recordings_of(cell):
+    return [call for output in cell.outputs for call in output.get("data", {}).get(MIME, {}).get("calls", ())]
+
+
+class Notebook:
+    """Cell 0 loads the extension, so the first source is cell 1. `front` is "lab", "vscode" or "plain"."""
+
+    def __init__(self, path, front="lab"):
+        self.path, self.front = Path(path).resolve(), front
+        self.document = nbformat.read(path, 4)
+        self.cells = self.document.cells
+        self.answers = []  # for input()
+        self.messages = []  # of the last run
+        self.manager = None
+
+    def start(self):
+        self.manager, self.client = start_new_kernel(cwd=str(self.path.parent), stderr=subprocess.DEVNULL)
+        if self.front == "vscode":
+            self.client.execute_interactive(f"__vsc_ipynb_file__ = {str(self.path)!r}", silent=True)
+
+    def stop(self):
+        if self.manager:
+            self.client.stop_channels()
+            self.manager.shutdown_kernel(now=True)
+            self.manager = None
+
+    def restart(self):
+        self.stop()
+        self.run(0)
+
+    def _metadata(self, cell):
+        if self.front == "plain":
+            return {}
+        if self.front == "vscode":
+            return {"cellId": f"vscode-notebook-cell:{cell.id}"}
+        order = [each.id for each in self.cells if each.cell_type == "code"]
+        return {
+            "cellId": cell.id,
+            "axon": {"path": self.path.name, "root": str(self.path.parent), "cells": order},
+        }
+
+    def run(self, index, check=True, on_message=None):
+        """Run a cell, by index or as a cell of its own, and return its output as text."""
+        if not self.manager:
+            self.start()
+        cell = self.cells[index] if isinstance(index, int) else index
+        content = {
+            "code": cell.source,
+            "silent": False,
+            "allow_stdin": self.front != "plain",
+            "stop_on_error": False,
+        }
+        request = self.client.session.msg("execute_request", content, metadata=self._metadata(cell))
+        self.client.shell_channel.send(request)
+        while self.answers:
+            self.asked = self.client.get_stdin_msg(timeout=60)["content"]["prompt"]
+            self.client.input(self.answers.pop(0))
+        cell.outputs, self.messages, displays = [], [], {}
+        while True:
+            message = self.client.get_iopub_msg(timeout=240)
+            kind, body = message["msg_type"], message["content"]
+            if message["parent_header"].get("msg_id") != request["msg_id"]:
+                continue
+            self.messages.append(message)
+            if on_message:
+                on_message(message)
+            if kind == "status" and body["execution_state"] == "idle":
+                break
+            if kind == "update_display_data":
+                displays[body["transient"]["display_id"]].update(data=body["data"], metadata=body["metadata"])
+            elif kind in ("stream", "display_data", "execute_result", "error"):
+                cell.outputs.append(output_from_msg(message))
+                displays[body.get("transient", {}).get("display_id")] = cell.outputs[-1]
+        errors = [output for output in cell.outputs if output.output_type == "error"]
+        assert not (check and errors), "\n".join(errors[0].traceback)
+        return text_of(cell)
+
+    def run_all(self):
+        return [self.run(index) for index, cell in enumerate(self.cells) if cell.cell_type == "code"]
+
+    def add(self, source, at=None, **how):
+        """Insert a cell, at the bottom unless `at` says where, and run it."""
+        return self.run(self.insert(source, at), **how)
+
+    def fails(self, source):
+        """Add a cell that must fail, and return its error."""
+        self.add(source, check=False)
+        error = self.cells.pop().outputs[-1]
+        assert error.output_type == "error", error
+        return "\n".join(error.traceback)
+
+    def insert(self, source, at=None):
+        at = len(self.cells) if at is None else at
+        self.cells.insert(at, new_code_cell(source, id=uuid.uuid4().hex))
+        return at
+
+    def value(self, expression):
+        """The repr of an expression, from a cell that is then deleted."""
+        self.add(expression)
+        return self.cells.pop().outputs[-1].data["text/plain"]
+
+    def save(self):
+        nbformat.write(self.document, self.path)
+        return self.path
+
+
+@pytest.fixture
+def notebook():
+    """notebook(*sources) writes a notebook and notebook(path=...) opens one. Cell 0 has run."""
+    opened = []
+
+    def open_notebook(*sources, path="notebook.ipynb", front="lab"):
+        if sources or not Path(path).exists():
+            write_notebook(path, *sources)
+        opened.append(Notebook(path, front))
+        opened[-1].run(0)
+        return opened[-1]
+
+    yield open_notebook
+    for each in opened:
+        each.stop()

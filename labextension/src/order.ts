@@ -3,9 +3,18 @@ import { PageConfig } from '@jupyterlab/coreutils';
 import { INotebookTracker, type NotebookPanel } from '@jupyterlab/notebook';
 import type { Kernel } from '@jupyterlab/services';
 
+/** Lab's page is told the root. Notebook 7's has it only as a file URL, from the language server extension. */
+function serverRoot(): string {
+  // The pattern leaves /home/a, c:/a or //host/a.
+  const scheme = /^file:(\/\/\/(?=[a-z]:)|\/\/(?=\/))?/i;
+  return (
+    PageConfig.getOption('serverRoot') || decodeURIComponent(PageConfig.getOption('rootUri')).replace(scheme, '')
+  );
+}
+
 /** Where the notebook is, and the order of its code cells, at this moment. */
 function position(context: NotebookPanel['context']) {
-  const root = PageConfig.getOption('serverRoot');
+  const root = serverRoot();
   const cells = [...context.model.cells].filter(cell => cell.type === 'code');
   return { path: context.localPath, ...(root && { root }), cells: cells.map(cell => cell.id) };
 }

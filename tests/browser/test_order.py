@@ -14,8 +14,7 @@ def assert_position(notebook, index, path, code_cells):
     assert metadata["cellId"] == ids[index]
     assert metadata["axon"]["cells"] == [ids[i] for i in code_cells]
     assert metadata["axon"]["path"] == path
-    if notebook.lab.app == "lab":  # Notebook 7's page is not told the server's root.
-        assert Path(metadata["axon"]["root"]).expanduser().samefile(notebook.lab.root)
+    assert Path(metadata["axon"]["root"]).expanduser().samefile(notebook.lab.root)
 
 
 def test_position_follows_edits_kernels_and_renames(lab):
@@ -66,7 +65,9 @@ def test_notebooks_that_share_a_kernel_each_report_themselves(lab):
     assert_position(view, 0, "second.ipynb", [0, 1, 2])
 
 
-def test_notebook_7_under_a_base_url(lab):
+def test_notebook_7_under_a_base_url(lab, monkeypatch):
+    Path("100% é").mkdir()
+    monkeypatch.chdir("100% é")
     lab.start(app="notebook", base_url="/user/a/")
     notebook = lab.open(["pass", REPORT], "work/a.ipynb")
     notebook.restart()

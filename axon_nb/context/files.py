@@ -1,0 +1,92 @@
+"""What is handed to a model, and the limits on its size."""
+
+import hashlib
+import sys
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass, field
+from functools import cached_property
+from typing import Any
+
+from axon_nb.core.errors import AxonError, UsageError
+
+MAX_BYTES = 50_000_000
+MAX_TEXT = 10_000_000
+
+
+class File:
+    """An attachment. `data` is for the store, and for models that take the type (images and PDF).
+
+    `text` may be given as a function, which runs on first use and may raise a UsageError.
+    `identity` goes in the request hash.
+    """
+
+    def __init__(
+        self,
+        name: str,
+        media_type: str,
+        data: bytes | None,
+        text: str | Callable[[], str] | None,
+        identity: str,
+    ) -> None:
+        self.name, self.media_type, self.data, self.identity = name, media_type, data, identity
+        self._text = text
+
+    @cached_property
+    def text(self) -> str | None:
+        if not callable(self._text):
+            return self._text
+        with explained(f"{self.name} is damaged, or is not of its type", "Save it again"):
+            return joined(self.name, [self._text()])
+
+    def __repr__(self) -> str:
+        return f"<File {self.name} {self.media_type}>"
+
+
+@dataclass(frozen=True)
+class Shown:
+    """What stands for a value in a prompt, and the images that go with it."""
+
+    text: str
+    files: list[File] = field(default_factory=list)
+
+
+def fingerprint(data: bytes) -> str:
+    return hashlib.sha256(data).hexdigest()[:32]
+
+
+def is_a(value: object, module: str, *classes: str) -> bool:
+    """`isinstance` without an import: a library that is not loaded has made no values."""
+    library: Any = sys.modules.get(module)
+    return library is not None and isinstance(value, tuple(getattr(library, name, ()) for name in classes))
+
+
+def joined(name: str, pieces: Iterable[str], limit: int = MAX_TEXT) -> str:
+    """Stops reading as soon as the text is too long."""
+    kept = []
+    size = 0
+    for piece in pieces:
+        if (size := size + len(piece)) > limit:
+            raise UsageError(f"{name} is over {limit:,} characters as text. Send a part of it.")
+        kept.append(piece)
+    return "".join(kept)
+
+
+def clipped(text: str, limit: int) -> str:
+    """The start and the end, where a traceback has its cause."""
+    if len(text) <= limit:
+        return text
+    half = limit // 2
+    return f"{text[:half]}[... {len(text) - 2 * half:,} characters left out ...]{text[len(text) - half :]}"
+
+
+@contextmanager
+def explained(problem: str, remedy: str) -> Iterator[None]:
+    """Parsers and users' objects raise anything; the user gets one line."""
+    try:
+        yield
+    except AxonError:
+        raise
+    except Exception as error:
+        cause = str(error).strip().partition("\n")[0][:150]
+        raise UsageError(f"{problem} ({type(error).__name__}: {cause}). {remedy}.") from None

@@ -16,6 +16,7 @@ from uuid import UUID
 
 from axon_nb.context import frames, pictures
 from axon_nb.context.files import explained, is_a
+from axon_nb.context.frames.arrays import flat
 from axon_nb.context.scalars import is_missing, plain
 from axon_nb.context.values import MAX_DEPTH, source
 from axon_nb.core.errors import UsageError
@@ -57,7 +58,9 @@ def _pieces(value: Any, depth: int) -> Iterator[bytes]:
         yield _packed("enum", type(value).__name__, value.name)
     elif isinstance(value, str | Result):
         yield _packed(str(value))
-    elif isinstance(value, Number | date | time | timedelta | UUID | range | slice):
+    elif isinstance(value, Number | date | time | timedelta | UUID | range | slice) or is_a(
+        value, "pandas", "Period", "Interval"
+    ):
         yield _packed("scalar", type(value).__name__, str(value))
     elif isinstance(value, bytearray | memoryview):
         yield _packed(bytes(value))
@@ -73,7 +76,7 @@ def _pieces(value: Any, depth: int) -> Iterator[bytes]:
         yield _packed("code", source(value))
     elif is_a(value, "numpy", "ndarray"):
         yield _packed("array", value.shape)
-        for part in frames.flat(value):
+        for part in flat(value):
             yield from _array(part, depth)
     elif table := frames.table(value):
         yield _packed("table", table.rows, list(table.names), table.types)
@@ -104,7 +107,7 @@ def _array(part: Any, depth: int) -> Iterator[bytes]:
     kind = part.dtype.kind
     if np.ma.isMaskedArray(part):
         yield _packed("mask", np.ma.getmaskarray(part).tobytes())
-        yield from _array(part.data[~part.recordmask] if part.mask.shape else part.data, depth)
+        yield from _array(part.compressed(), depth)
     elif part.dtype.names:
         for name in part.dtype.names:
             yield _packed(name)

@@ -3,6 +3,7 @@
 import base64
 import io
 from collections.abc import Iterator
+from importlib import import_module
 from typing import Any
 
 from axon_nb.context.files import File, Shown, fingerprint, is_a
@@ -11,7 +12,7 @@ from axon_nb.context.readers import from_bytes
 MAX_SIDE = 2_000
 
 _DRAWN = {
-    "lines": ("get_xydata", "get_color", "get_linestyle", "get_marker", "get_drawstyle"),
+    "lines": ("get_xydata", "get_linestyle", "get_marker", "get_drawstyle"),
     "images": ("get_array", "get_extent", "get_clim"),
     "collections": ("get_offsets", "get_array", "get_sizes"),
     "patches": ("get_facecolor", "get_hatch"),
@@ -102,6 +103,8 @@ def _content(group: str, artist: Any, getters: tuple[str, ...]) -> Iterator[Any]
         yield from points[0]
         return
     yield from (getattr(artist, getter)() for getter in getters if hasattr(artist, getter))
+    if group == "lines":
+        yield import_module("matplotlib.colors").to_hex(artist.get_color())
     if group == "texts" and artist.axes:
         yield getattr(artist, "xy", None) or artist.get_unitless_position()
     elif group == "patches":

@@ -83,13 +83,13 @@ def _decoded(name: str, data: bytes, encoding: str | None) -> str:
 
 def _image_type(name: str, data: bytes) -> str:
     """Checked now: a provider would refuse a damaged image in every later turn of the thread."""
-    from PIL import Image
+    from PIL import Image, UnidentifiedImageError
 
     with explained(f"{name} is a damaged image", "Save it again as PNG or JPEG"), warnings.catch_warnings():
         warnings.simplefilter("ignore")
         try:
             image = Image.open(io.BytesIO(data), formats=("PNG", "JPEG", "GIF", "WEBP"))
-        except Image.UnidentifiedImageError:
+        except UnidentifiedImageError:
             raise UsageError(f"{name} is not a PNG, JPEG, GIF or WebP image. Save it as one.") from None
         if image.width * image.height > MAX_PIXELS:
             raise UsageError(f"{name} is over {MAX_PIXELS // 10**6} megapixels. Scale it down.")
@@ -152,8 +152,8 @@ def _sheets(name: str, data: bytes) -> Iterator[str]:
         for sheet, twin in zip(values.worksheets, formulas.worksheets, strict=True):
             yield f"Sheet {sheet.title}{'' if sheet.sheet_state == 'visible' else ' (hidden)'}:\n"
             # The size that a sheet declares is often wrong.
-            sheet.reset_dimensions()  # type: ignore[attr-defined]
-            twin.reset_dimensions()  # type: ignore[attr-defined]
+            sheet.reset_dimensions()
+            twin.reset_dimensions()
             for row, written in zip(sheet.iter_rows(), twin.values, strict=True):
                 if (cells := cells + len(row) + 1) > MAX_TEXT:
                     raise UsageError(f"{name} has over {MAX_TEXT:,} cells. Attach a part of it.")

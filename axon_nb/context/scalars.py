@@ -19,7 +19,8 @@ def plain(value: Any) -> Any:
     if kind == "f":
         return narrowed(float(value)) if value.dtype.itemsize == 4 else float(value)
     if kind in "mM" and value.dtype.name.endswith("[ns]"):
-        return value.astype(f"{kind}8[us]").item()
+        coarse = value.astype(f"{kind}8[us]")
+        return str(value) if coarse < value else coarse.item()
     return value.item()
 
 

@@ -78,7 +78,7 @@ def _download(url: str) -> File:
                     raise UsageError(f"{name} took over {MAX_SECONDS:g} s. Download it and attach the file.")
     except (httpx2.HTTPError, httpx2.InvalidURL, ValueError) as error:
         raise UsageError(
-            f"{name} could not be fetched ({type(error).__name__}). Check the URL, or attach a copy of the file."
+            f"{name} could not be fetched ({type(error).__name__}). Check the URL, or attach a copy."
         ) from None
     stated = response.headers.get("content-type", "").partition(";")[0].strip().lower()
     return from_bytes(name, bytes(data), stated, response.charset_encoding)

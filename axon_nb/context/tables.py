@@ -8,7 +8,9 @@ from datetime import datetime, timedelta
 from typing import Any
 
 from axon_nb.context.files import MAX_TEXT, clipped, is_a
-from axon_nb.context.frames import ORDERED, Spread, Table, array_spread, array_type, table
+from axon_nb.context.frames import table
+from axon_nb.context.frames.arrays import array_spread, array_type, ordinary
+from axon_nb.context.frames.base import ORDERED, Spread, Table
 from axon_nb.context.readers import csv_line
 from axon_nb.context.scalars import is_missing, moment, narrowed, plain
 from axon_nb.core.errors import UsageError
@@ -26,7 +28,7 @@ def summary(value: Any, budget: int) -> str | None:
     if is_a(value, "duckdb", "DuckDBPyConnection"):
         return clipped(_catalog(value), budget - 50)
     if is_a(value, "numpy", "ndarray") and not (value.dtype.names and value.ndim == 1):
-        return _array(value, budget)
+        return _array(ordinary(value), budget)
     if not (found := table(value)):
         return None
     head = (
@@ -166,9 +168,6 @@ def _array(array: Any, budget: int) -> str:
 
 def _nested(array: Any, kind: str, edge: int, cell: int = MAX_TEXT) -> str:
     """The first and last `edge` items along each axis."""
-    import numpy as np
-
-    array = np.asarray(array) if isinstance(array, np.matrix) else array
 
     def item(at: int | None) -> str:
         if at is None:

@@ -10,6 +10,7 @@ from datetime import date, time, timedelta
 from enum import Enum
 from numbers import Number
 from pathlib import PurePath
+from types import SimpleNamespace
 from typing import Any
 from uuid import UUID
 
@@ -24,6 +25,7 @@ MAX_STRUCTURE = 2_000_000
 MAX_DEPTH = 100
 
 _ADDRESS = re.compile(r" at 0x[0-9a-fA-F]+")
+_LIBRARY = re.compile(r"(site|dist)-packages|/lib/python3|\\Lib\\|^<(frozen|string)")
 _BARE = (Number, date, time, timedelta, UUID)
 
 
@@ -49,6 +51,8 @@ def fields(value: Any) -> dict[str, Any] | None:
         return {f.name: getattr(value, f.name) for f in dataclasses.fields(value) if f.repr}
     if is_a(value, "pydantic.main", "BaseModel"):
         return dict(value.__repr_args__())
+    if isinstance(value, SimpleNamespace):
+        return vars(value)
     if isinstance(value, tuple) and hasattr(value, "_fields"):
         return dict(zip(value._fields, value, strict=True))
     return None
@@ -58,9 +62,7 @@ def source(value: Any) -> str:
     """A library's code changes with its version, so only the user's own is shown as source."""
     name = getattr(value, "__qualname__", type(value).__name__)
     try:
-        if not re.search(
-            r"(site|dist)-packages|[/\\]lib[/\\]python3|\\Lib\\|^<frozen", inspect.getfile(value)
-        ):
+        if _is_written(value):
             return textwrap.dedent(inspect.getsource(value)).rstrip()
     except (OSError, TypeError):
         pass
@@ -68,7 +70,17 @@ def source(value: Any) -> str:
         signature = _ADDRESS.sub("", str(inspect.signature(value)))
     except (ValueError, TypeError):
         signature = "(...)"
-    return f"{'class' if inspect.isclass(value) else 'def'} {name}{signature}"
+    if not inspect.isclass(value):
+        return f"def {name}{signature}"
+    # Python keeps no source for a class that a cell defines, but does for its methods.
+    members = vars(value).values() if value.__module__ == "__main__" else ()
+    methods = (m for m in members if inspect.isfunction(m) and _is_written(m))
+    return "\n".join([f"class {name}{signature}", *(textwrap.indent(source(m), "    ") for m in methods)])
+
+
+def _is_written(value: Any) -> bool:
+    """By the user, and not by a library or its code generator."""
+    return not _LIBRARY.search(inspect.getfile(inspect.unwrap(value)))
 
 
 class _Writer:

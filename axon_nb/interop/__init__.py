@@ -1,0 +1,1 @@
+"""Import, export, and adapters for other frameworks."""

@@ -1,0 +1,229 @@
+"""A branch as the list of messages that a framework reads and adds to."""
+
+import atexit
+import base64
+import os
+import threading
+import warnings
+from collections.abc import Sequence
+from contextlib import suppress
+from copy import deepcopy
+from dataclasses import replace
+from functools import cached_property
+from typing import TYPE_CHECKING
+
+from axon_nb import settings
+from axon_nb.core.errors import ErasedError, StoreError, UsageError
+from axon_nb.core.tree import MAIN, checked_name
+from axon_nb.core.turns import Entry, Json, Turn, Usage, new_id
+from axon_nb.interop.adapters.packing import Message, call_ids, pack, paired, unpack
+from axon_nb.store import connect
+from axon_nb.store.ops import threads, turns
+from axon_nb.threads import mirror
+from axon_nb.threads.books import current_project
+from axon_nb.threads.handles import Thread
+
+if TYPE_CHECKING:
+    from axon_nb.agent.files import Content
+
+HOLD = 30.0
+"""The most seconds that a prompt waits to share a turn with its reply. A failed run gives no sign."""
+
+_SPOKEN = ("user", "assistant", "tool_call", "tool_result")
+_holding: dict["Log", threading.Timer] = {}
+
+
+class Log:
+    """Every method blocks on the store. `parts` is the key of a native message's list of parts."""
+
+    def __init__(self, thread: str | Thread, framework: str, parts: str = "") -> None:
+        if isinstance(thread, Thread):
+            self.name, self.branch, self._handle = thread.name, thread.branch, [thread]
+            self._location, self._project = thread.location, thread.project
+        else:
+            self.name, self.branch, self._handle = checked_name(thread, "thread"), MAIN, []
+            self._location, self._project = settings.store(), current_project()
+        self._framework, self._parts = framework, parts
+        self._held: list[Message] = []
+        self._seen: list[str | None] = []  # during a run, the tip of the line that its model reads
+
+    @cached_property
+    def mirror(self) -> mirror.Mirror:
+        if self._handle:
+            return self._handle[0].mirror
+        store, name = connect(self._location), self.name
+        try:
+            thread_id, name = store.run(threads.find, self._project.locator, name)
+        except UsageError:
+            thread_id = store.run(threads.open_thread, self._project._asdict(), name)
+        return mirror.of(self._location, thread_id, name)
+
+    def _head(self) -> str | None:
+        """What another object on this branch holds, perhaps from a failed run, is stored first."""
+        for other in list(_holding):
+            if other is not self and other.mirror is self.mirror and other.branch == self.branch:
+                other.flush()
+        return self.mirror.refresh().head(self.branch)
+
+    def _line(self, tip: str | None) -> list[Turn]:
+        return [turn for turn in self.mirror.line(tip) if turn.status == "complete"]
+
+    def blob(self, digest: str) -> str:
+        encoded: str | None = self.mirror.store.run(turns.blob, digest)
+        if encoded is None:
+            raise StoreError(
+                f"A file in thread {self.name!r} is not in this store. Redact the turn that has it."
+            )
+        return encoded
+
+    def read(self, *, begin: bool = False) -> list[Json | Entry]:
+        """This framework's messages as it wrote them, and the entries of others. `begin` starts a run."""
+        with self.mirror.lock:
+            head = self._head()
+            if begin:
+                self._seen = [head]
+            found = [item for turn in self._line(head) for _, item in self._items(turn)]
+            for message in self._held:
+                parts = [part for _, part in message.parts if part is not None]
+                found.append(deepcopy(message.native | ({self._parts: parts} if parts else {})))
+            return found
+
+    def _items(self, turn: Turn) -> list[tuple[int, Json | Entry]]:
+        """Each item of a turn, with the position of its first entry."""
+        items: list[tuple[int, Json | Entry]] = []
+        message: Json = {}
+        for at, entry in enumerate(turn.entries):
+            saved = unpack(entry, self._framework, self.blob)
+            if saved is None:
+                if entry.kind in _SPOKEN:
+                    items.append((at, entry))
+                continue
+            if "message" in saved:
+                items.append((at, message := saved["message"]))
+            if "part" in saved:
+                message.setdefault(self._parts, []).append(saved["part"])
+        return items
+
+    def begin(self, prompt: Sequence[Message]) -> None:
+        """Start a run. Its prompt is held, to share a turn with what the model says first."""
+        with self.mirror.lock:
+            self._seen = [self._head()]
+            self._hold(prompt)
+
+    def _hold(self, messages: Sequence[Message]) -> None:
+        self._held += messages
+        if self not in _holding:
+            _holding[self] = timer = threading.Timer(HOLD, self._rescue)
+            timer.daemon = True
+            timer.start()
+
+    def add(self, messages: Sequence[Message], *, wait: bool = False) -> None:
+        """Store messages as one turn. With `wait`, tool calls are held until their results have come."""
+        with self.mirror.lock:
+            entries = [entry for message in (*self._held, *messages) for entry, _ in message.parts]
+            if wait and call_ids(entries, "tool_call") - call_ids(entries, "tool_result"):
+                self._hold(messages)
+            else:
+                self.flush(messages)
+
+    def end(self) -> None:
+        """The run is over, so what comes next goes at the head."""
+        self._seen = []
+
+    def flush(self, more: Sequence[Message] = ()) -> None:
+        with self.mirror.lock:
+            if not (messages := [*self._held, *more]):
+                return
+            blobs: dict[str, str] = {}
+            entries = [entry for message in messages for entry in pack(message, self._framework, blobs)]
+            head = self.mirror.refresh().head(self.branch)
+            parent = self._seen[0] if self._seen else head
+            turn = replace(
+                self._turn(entries, parent),
+                model=next((message.model for message in reversed(messages) if message.model), None),
+                usage=sum((message.usage for message in messages), Usage()),
+            )
+            receipt, _ = self.mirror.commit(turn, self.branch, parent, blobs=blobs)
+            self._seen = self._seen and [turn.id]
+            self._release()
+        if receipt.status == "alternative":
+            where = f"{self.name}/{self.branch}"
+            warnings.warn(
+                f"{where} moved on during this run, so its turn is kept as {receipt.branch}.", stacklevel=1
+            )
+
+    def _turn(self, entries: Sequence[Entry], parent: str | None) -> Turn:
+        entries = paired(entries, self._line(parent), self._framework)
+        return Turn(entries, parent, author=settings.author(), meta={"adapter": self._framework})
+
+    def _release(self) -> None:
+        self._held = []
+        if timer := _holding.pop(self, None):
+            timer.cancel()
+
+    def _rescue(self) -> None:
+        try:
+            self.flush()
+        except ErasedError:
+            self._release()
+
+    def pop(self) -> Json | Entry | None:
+        """Take the last item off the branch. The line that had it is kept."""
+        with self.mirror.lock:
+            self.flush()
+            self.end()
+            head = self._head()
+            for turn in reversed(self._line(head)):
+                if items := self._items(turn):
+                    at, item = items[-1]
+                    rest = [replace(entry, id=new_id()) for entry in turn.entries[:at]]
+                    self._replace(head, turn.parent_id, rest if items[1:] else [])
+                    return item
+            return None
+
+    def clear(self) -> None:
+        """Empty the branch. Its line is kept."""
+        with self.mirror.lock:
+            self.flush()
+            self.end()
+            if head := self._head():
+                self._replace(head, None, [])
+
+    def _replace(self, head: str | None, tip: str | None, entries: Sequence[Entry]) -> None:
+        store, thread_id = self.mirror.store, self.mirror.id
+        store.run(threads.fork, thread_id, self.branch, head)
+        if entries:
+            moved = self.mirror.commit(self._turn(entries, tip), self.branch, head)[1]
+        else:
+            moved = store.run(threads.move, thread_id, self.branch, tip, [head])
+        if not moved:
+            raise StoreError(f"Another writer changed thread {self.name!r} meanwhile. Read it and try again.")
+
+    def delete(self) -> None:
+        """Erase the thread for good."""
+        with self.mirror.lock:
+            self._release()
+            Thread(self.mirror.id, self.mirror.name, self._location, self._project, "").delete(confirm=False)
+
+    def load(self, digest: str) -> bytes:
+        return base64.b64decode(self.blob(digest))
+
+    def contents(self, entry: Entry) -> list["Content"]:
+        """What another writer's entry says: its text, its images, and the text of its other files."""
+        speaker = entry.data.get("participant")
+        text = f"{speaker}: {entry.text}" if speaker and speaker != entry.kind else entry.text
+        if not entry.data.get("files"):
+            return [text] if text else []
+        from axon_nb.agent import files
+
+        return [*filter(None, [text]), *files.contents(entry, files.IMAGES, self.load)]
+
+
+@atexit.register
+def _store_what_is_held() -> None:
+    for log in list(_holding):
+        log._rescue()
+
+
+with suppress(AttributeError):  # Windows has no fork
+    os.register_at_fork(after_in_child=_holding.clear)

@@ -1,0 +1,112 @@
+"""A framework's messages inside entries, with their bytes set apart and their tool calls paired.
+
+Each part of a message is one entry, which anyone can read. Under the framework's name, its
+`data["provider"]` holds the `part` as the framework wrote it, and the first also holds the `message`.
+"""
+
+import base64
+import hashlib
+import re
+from collections.abc import Callable, Iterable, Sequence
+from dataclasses import dataclass, field, replace
+from typing import Any
+
+from axon_nb.core.turns import Entry, Json, Turn, Usage
+
+_DATA_URL = re.compile(r"data:([^;,]*)[^,]*;base64,")
+_URL_KEYS = ("image_url", "file_data", "data_uri")
+
+
+@dataclass
+class Message:
+    """`native` is the framework's JSON but for the parts. `parts` gives each entry the JSON of its own."""
+
+    native: Json
+    parts: Sequence[tuple[Entry, Json | None]]
+    model: str | None = None
+    usage: Usage = field(default_factory=Usage)
+
+
+def pack(message: Message, framework: str, blobs: dict[str, str]) -> list[Entry]:
+    """The message's entries. Its bytes are added to `blobs`."""
+    entries: list[Entry] = []
+    for entry, part in message.parts or [(Entry("note", "Empty message"), None)]:
+        files: list[Json] = []
+        saved = ({} if entries else {"message": message.native}) | ({} if part is None else {"part": part})
+        provider = entry.data.get("provider", {}) | {framework: _lift(saved, files, blobs)}
+        used = {"files": files, "blobs": [file["blob"] for file in files]} if files else {}
+        entries.append(replace(entry, data=entry.data | used | {"provider": provider}))
+    return entries
+
+
+def _lift(value: Any, files: list[Json], blobs: dict[str, str]) -> Any:
+    if isinstance(value, list | tuple):
+        return [_lift(item, files, blobs) for item in value]
+    if not isinstance(value, dict):
+        return value
+    lifted = {key: _lift(item, files, blobs) for key, item in value.items()}
+    for key, text in value.items():
+        if not isinstance(text, str):
+            continue
+        if key in _URL_KEYS and (url := _DATA_URL.match(text)):
+            prefix, media_type, encoded = url[0], url[1], text[url.end() :]
+        elif key == "data" and value.get("kind") == "binary" and "media_type" in value:
+            prefix, media_type, encoded = "", value["media_type"], text.replace("-", "+").replace("_", "/")
+        else:
+            continue
+        try:
+            digest = hashlib.sha256(base64.b64decode(encoded, validate=True)).hexdigest()
+        except ValueError:
+            continue
+        blobs[digest] = encoded
+        name = value.get("filename") or digest[:8]
+        files.append({"name": name, "media_type": media_type, "blob": digest, "text": None})
+        lifted[key] = {"axon_blob": digest, "prefix": prefix}
+    return lifted
+
+
+def unpack(entry: Entry, framework: str, blob: Callable[[str], str]) -> Json | None:
+    """A copy of what this framework saved in the entry, or None if it did not write the entry."""
+
+    def filled(value: Any) -> Any:
+        if isinstance(value, list):
+            return [filled(item) for item in value]
+        if not isinstance(value, dict):
+            return value
+        if value.get("axon_blob") in entry.data.get("blobs", ()):
+            return value["prefix"] + blob(value["axon_blob"])
+        return {key: filled(item) for key, item in value.items()}
+
+    saved: Json | None = filled((entry.data.get("provider") or {}).get(framework))
+    return saved
+
+
+def call_ids(entries: Iterable[Entry], kind: str) -> set[str]:
+    return {entry.data["call_id"] for entry in entries if entry.kind == kind}
+
+
+def paired(entries: Sequence[Entry], line: Sequence[Turn], framework: str) -> tuple[Entry, ...]:
+    """Entries fit for one turn after `line`, in which every tool call has its result.
+
+    A call that still waits, say for approval, becomes a note. The turn with its result repeats it as a call.
+    """
+    calls, results = call_ids(entries, "tool_call"), call_ids(entries, "tool_result")
+    late, kept = results - calls, []
+    for entry in (entry for turn in reversed(line) for entry in turn.entries) if late else ():
+        if (call := entry.data.get("waiting")) and call["call_id"] in late:
+            late.remove(call["call_id"])
+            data = {"name": call["name"], "call_id": call["call_id"], "provider": {framework: {}}}
+            kept.append(Entry("tool_call", call["arguments"], entry.author, data))
+    names = {e.data["call_id"]: e.data["name"] for e in (*kept, *entries) if e.kind == "tool_call"}
+    for entry in entries:
+        name, call_id = entry.data.get("name"), entry.data.get("call_id")
+        rest = {key: value for key, value in entry.data.items() if key not in ("name", "call_id")}
+        if entry.kind == "tool_call" and call_id not in results:
+            rest["waiting"] = {"name": name, "call_id": call_id, "arguments": entry.text}
+            entry = replace(entry, kind="note", text=f"Waiting for {name}({entry.text})", data=rest)
+        elif entry.kind == "tool_result" and call_id in late:
+            entry = replace(entry, kind="note", text=f"Result of an unknown call: {entry.text}", data=rest)
+        elif entry.kind == "tool_result" and not name:
+            entry = replace(entry, data=entry.data | {"name": names[entry.data["call_id"]]})
+        kept.append(entry)
+    return tuple(kept)

@@ -1,0 +1,97 @@
+"""Import: read and check the whole source first, then store it a few whole threads at a time."""
+
+import marshal
+import tempfile
+from collections.abc import Callable, Iterator
+from os import PathLike
+from pathlib import Path
+
+from tqdm import tqdm
+
+from axon_nb import settings
+from axon_nb.core.errors import UsageError
+from axon_nb.core.turns import Json, clean, now, stamp
+from axon_nb.interop import lossless, parcels
+from axon_nb.interop.parcels import Report
+from axon_nb.interop.readers import apps, datasets, messages
+from axon_nb.interop.readers.files import MAX_RECORD, BadInput, Records
+from axon_nb.interop.readers.messages import Conversation, Reading
+from axon_nb.store import connect
+from axon_nb.store.ops import transfer
+from axon_nb.threads.books import current_project
+
+FORMATS: dict[str, tuple[str, Callable[[Json, Reading], Conversation]]] = {
+    "mapping": ("ChatGPT", apps.chatgpt),
+    "chat_messages": ("Claude", apps.claude),
+    "message_tree_id": ("OASST", apps.oasst),
+    "messages": ("OpenAI chat", datasets.chat),
+    "conversations": ("ShareGPT", datasets.chat),
+}
+"""By the key that tells a format's records from the others'."""
+
+_KNOWN = f"{', '.join(name for name, _ in FORMATS.values())} or axon_nb"
+_MALFORMED = (LookupError, TypeError, ValueError, AttributeError, OverflowError, OSError, RecursionError)
+
+
+def import_file(path: str | PathLike[str], *, restore: bool = False, progress: bool = False) -> Report:
+    """Add to this project what it lacks of the conversations in a file, folder or archive.
+
+    `restore` also brings back threads that were deleted here.
+    """
+    source = Path(path).expanduser()
+    store, project, author = connect(settings.store()), current_project(), settings.author()
+    name = "".join(filter(str.isprintable, source.resolve().name.lstrip(".").partition(".")[0]))[:150]
+    report, formats = Report(""), dict[str, None]()
+    reading = Reading(name.strip(), clean(author), stamp(now()), report.skipped)
+    shown: Json = {"unit": " threads", "leave": False, "delay": 1, "disable": not progress}
+    with tempfile.TemporaryFile(prefix="axon-") as spool:
+        sizes, total = [], 0
+        for batch in parcels.batches(tqdm(_read(Records(source), reading, formats), "Reading", **shown)):
+            total += len(batch)
+            try:
+                sizes.append(spool.write(marshal.dumps(batch)))
+                spool.flush()
+            except OSError as error:
+                raise UsageError(
+                    f"Cannot use {tempfile.gettempdir()}: {error.strerror}. Free some space, or set TMPDIR."
+                ) from None
+        spool.seek(0)
+        with tqdm(desc="Storing", total=total, **shown) as bar:
+            for size in sizes:
+                batch = marshal.loads(spool.read(size))
+                report.add(store.run(transfer.load, project._asdict(), author, batch, restore))
+                bar.update(len(batch))
+    report.what = f"{source.name} ({', '.join(formats)})"
+    return report
+
+
+def _read(records: Records, reading: Reading, formats: dict[str, None]) -> Iterator[Json]:
+    own = lossless.Reader()
+    try:
+        for reading.number, record in enumerate(records, 1):
+            if parcel := _parcel(record, own, reading, formats):
+                if parcels.size(parcel) > MAX_RECORD:
+                    raise BadInput(f"has a thread of over {MAX_RECORD:,} characters")
+                yield parcel
+        if own.facts:
+            raise BadInput("is cut short")
+    except BadInput as error:
+        raise UsageError(
+            f"{records.place} {error}.\nNothing was imported. Correct the file, or export it again."
+        ) from None
+    if not formats:
+        raise UsageError(f"{records.name} holds no conversations. Give an export from {_KNOWN}.")
+
+
+def _parcel(record: Json, own: lossless.Reader, reading: Reading, formats: dict[str, None]) -> Json | None:
+    keys = record if isinstance(record, dict) else {}
+    is_own = str(keys.get("type")).startswith(lossless.PREFIX)
+    name, read = ("axon_nb", None) if is_own else next((FORMATS[k] for k in FORMATS if k in keys), ("", None))
+    if not name:
+        raise BadInput(f"is not a conversation from {_KNOWN}")
+    formats[name] = None
+    try:
+        return messages.thread(read(record, reading), reading) if read else own.read(record)
+    except _MALFORMED as error:
+        cause = f"lacks {error}" if isinstance(error, KeyError) else "has a value of the wrong kind"
+        raise BadInput(f"begins a record in {name}'s format that {cause}") from None

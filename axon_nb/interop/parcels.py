@@ -1,0 +1,83 @@
+"""Threads on their way into a store, and the account of what became of them."""
+
+import json
+from collections import Counter
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass, field
+
+from axon_nb.core.turns import Json
+from axon_nb.store.ops.turns import entry_rows, turn_row
+from axon_nb.views import words
+
+BATCH_ROWS, BATCH_CHARACTERS = 15_000, 8_000_000
+"""About how much one transaction takes, which is how long other writers wait."""
+
+
+@dataclass(repr=False)
+class Report:
+    """`skipped` counts what was left out, by reason. `first` is the id of the first thread."""
+
+    what: str
+    new_threads: int = 0
+    grown_threads: int = 0
+    unchanged_threads: int = 0
+    turns: int = 0
+    first: str | None = None
+    skipped: Counter[str] = field(default_factory=Counter)
+
+    def add(self, loaded: Json) -> None:
+        self.skipped.update(loaded["skipped"])
+        for thread_id, is_new, turns in loaded["threads"]:
+            self.first = self.first or thread_id
+            self.turns += turns
+            self.new_threads += is_new
+            self.grown_threads += bool(turns and not is_new)
+            self.unchanged_threads += not (turns or is_new)
+
+    def __repr__(self) -> str:
+        threads = {"new": self.new_threads, "grown": self.grown_threads, "unchanged": self.unchanged_threads}
+        counts = ", ".join(f"{n:,} {kind}" for kind, n in threads.items() if n) or "none"
+        added = f"{self.what}: {words.count(self.turns, 'turn')} added. Threads: {counts}."
+        return "\n".join([added, *left_out(self.skipped)])
+
+
+def left_out(skipped: Counter[str]) -> list[str]:
+    return [f"Left out {reason}: {n:,}" for reason, n in skipped.most_common() if n]
+
+
+def parcel(thread: Json, turns: list[Json], blobs: dict[str, str] | None = None) -> Json:
+    """`thread` is {id, name, meta, created, updated, branches}, and `turns` are in their JSON form."""
+    return thread | {
+        "meta": json.dumps(thread["meta"]),
+        "deleted": False,
+        "turns": [turn_row(0, "", turn, turn["committed"], None, None) for turn in turns],
+        "entries": [entry_rows(0, turn) for turn in turns],
+        "blobs": blobs or {},
+        "uses": {turn["id"]: blobs_of(turn) for turn in turns} if blobs else {},
+    }
+
+
+def blobs_of(turn: Json) -> list[str]:
+    return [name for entry in turn["entries"] for name in entry["data"].get("blobs", ())]
+
+
+def size(parcel: Json) -> int:
+    """About how many characters it holds."""
+    texts = sum(len(row[4]) + len(row[6]) for rows in parcel["entries"] for row in rows)
+    settings = sum(len(row[13]) + len(row[14]) for row in parcel["turns"])
+    return texts + settings + sum(len(encoded or "") for encoded in parcel["blobs"].values())
+
+
+def batches(parcels: Iterable[Json]) -> Iterator[list[Json]]:
+    """Whole threads, so that a transaction never holds half of one, and none twice."""
+    batch: dict[str, Json] = {}
+    rows = characters = 0
+    for each in parcels:
+        if each["id"] in batch or rows > BATCH_ROWS or characters > BATCH_CHARACTERS:
+            yield list(batch.values())
+            batch, rows, characters = {}, 0, 0
+        batch[each["id"]] = each
+        rows += 2 + len(each["turns"]) + sum(map(len, each["entries"]))
+        characters += size(each)
+    if batch:
+        yield list(batch.values())

@@ -1,0 +1,265 @@
+"""Another tool's tree of messages, as a tree of turns."""
+
+import json
+import re
+import unicodedata
+from collections import Counter, defaultdict
+from dataclasses import dataclass, field
+from datetime import UTC, datetime
+from hashlib import sha256
+from typing import Any, NamedTuple
+
+from axon_nb.core.tree import MAIN, MAX_NAME
+from axon_nb.core.turns import UNKNOWN_USAGE, Json, Turn, clean, stamp
+from axon_nb.interop import parcels
+from axon_nb.interop.readers.files import BadInput
+from axon_nb.store.ops.transfer import PROMPT_MARK
+
+MAX_REPEATS = 100
+"""Replies that fork each take a copy of what they share. This bounds the copies of an average message."""
+
+NO_RESULT = "(The export holds no result.)"
+_BLANK = Turn((), usage=UNKNOWN_USAGE).to_json()
+_CONTROL = re.compile(r"[\s\x00-\x1f\x7f-\x9f]+")
+
+
+class Part(NamedTuple):
+    """What becomes an entry. `name` is a tool's or a participant's; `call` ties a result to its call."""
+
+    kind: str
+    text: str
+    name: str = ""
+    call: str = ""
+
+
+@dataclass(slots=True, eq=False)
+class Message:
+    """`key` is its id in the source. One with no parts only passes on its place, and its `system` text."""
+
+    key: str
+    parent: str | None
+    parts: list[Part]
+    time: str = ""
+    model: str | None = None
+    system: str = ""
+    above: "Message | None" = None
+    turn: str | None = None
+    leaf: bool = True
+
+
+@dataclass
+class Conversation:
+    """`selected` is the key of the message that ends the line on show."""
+
+    key: str
+    title: str
+    messages: list[Message]
+    selected: str | None = None
+    created: str = ""
+
+
+@dataclass
+class Reading:
+    """What the readers of one file share."""
+
+    name: str
+    author: str
+    time: str
+    skipped: Counter[str] = field(default_factory=Counter)
+    openings: Counter[int] = field(default_factory=Counter)
+    number: int = 0
+
+    def missing(self, what: str, name: object = None) -> str:
+        """Count something that has no text, and give the mark that stands for it."""
+        self.skipped[f"{what} parts, which are marked in the text"] += 1
+        return f"[{what}: {name}]" if name else f"[{what}]"
+
+    def unknown(self, what: str, kind: object) -> list[Part]:
+        named = f" {kind!r:.40}" if len(self.skipped) < 30 else ""
+        self.skipped[f"messages with the unknown {what}{named}"] += 1
+        return []
+
+
+def hashed(*texts: str) -> str:
+    return sha256("\0".join(texts).encode(errors="surrogatepass")).hexdigest()[:24]
+
+
+def when(value: Any) -> str:
+    """The stored form of ISO text, or of seconds or milliseconds since 1970. A time with no zone is UTC."""
+    if not value:
+        return ""
+    if isinstance(value, str):
+        time = datetime.fromisoformat(value)
+        return stamp(time if time.tzinfo else time.replace(tzinfo=UTC))
+    return stamp(datetime.fromtimestamp(value / 1000 if value > 1e11 else value, UTC))
+
+
+def text(value: Any) -> str:
+    """Text as it is, and other JSON as its text."""
+    return value if isinstance(value, str) else "" if value is None else json.dumps(value, ensure_ascii=False)
+
+
+def thread(conversation: Conversation, reading: Reading) -> Json | None:
+    """The conversation's parcel, if anything was said in it."""
+    builder = _Builder(conversation, reading)
+    places, said = builder.link()
+    if not said:
+        reading.skipped["conversations with no text"] += 1
+        return None
+    leaves = [message for message in said if message.leaf]
+    selected = places.get(conversation.selected) or max(reversed(leaves), key=lambda leaf: leaf.time)
+    others = [builder.close(leaf) for leaf in leaves if leaf is not selected]
+    branches = {MAIN: builder.close(selected)} | {f"{MAIN}.{n}": tip for n, tip in enumerate(others, 1)}
+    times = [turn["time"] for turn in builder.turns]
+    title = _CONTROL.sub(" ", unicodedata.normalize("NFC", clean(conversation.title))).strip()
+    facts = {
+        "id": builder.id,
+        "name": (title or f"{reading.name}-{reading.number}")[:MAX_NAME].strip(),
+        "meta": {},
+        "created": conversation.created or min(times),
+        "updated": max(times),
+        "branches": branches,
+    }
+    return parcels.parcel(facts, builder.turns)
+
+
+class _Builder:
+    def __init__(self, conversation: Conversation, reading: Reading) -> None:
+        self.messages, self.reading = conversation.messages, reading
+        self.id, self.time = hashed(conversation.key), conversation.created or reading.time
+        self.turns: list[Json] = []
+        self.room = MAX_REPEATS * len(self.messages)
+
+    def link(self) -> tuple[dict[str | None, Message | None], list[Message]]:
+        """For each key, the nearest message that says something; and those messages, parents first."""
+        keys = {message.key for message in self.messages}
+        if len(keys) < len(self.messages):
+            raise BadInput("has two messages with one id")
+        children = defaultdict(list)
+        for message in reversed(self.messages):
+            children[message.parent if message.parent in keys else None].append(message)
+        places: dict[str | None, Message | None] = {}
+        said = []
+        stack: list[tuple[Message, Message | None, str]] = [(first, None, "") for first in children[None]]
+        while stack:
+            message, above, system = stack.pop()
+            if message.system:  # instructions add up until something is said, and later ones replace them
+                fresh = not system or (above is not None and system is above.system)
+                system = message.system if fresh else f"{system}\n\n{message.system}"
+            if message.parts:
+                message.above, message.system = above, system
+                message.time = message.time or (above.time if above else self.time)
+                if above:
+                    above.leaf = False
+                    if message.parts[0].kind == "user":
+                        self.close(above)
+                said.append(above := message)
+            places[message.key] = above
+            for child in children.get(message.key, ()):
+                stack.append((child, above, system))
+        if len(places) < len(keys):
+            raise BadInput("has messages that are their own ancestors")
+        return places, said
+
+    def close(self, last: Message) -> str:
+        """The id of the turn that ends with this message. It begins at the nearest prompt above."""
+        if last.turn:
+            return last.turn
+        line = [first := last]
+        while first.above and first.parts[0].kind != "user":
+            line.append(first := first.above)
+        line.reverse()
+        self.room -= len(line)
+        if self.room < 0:
+            raise BadInput("has a reply that forks too often")
+        parent = first.above.turn if first.above else None
+        prompt = hashed(parent or self.id, first.key)
+        last.turn = turn_id = hashed(prompt, last.key)[:-PROMPT_MARK] + prompt[:PROMPT_MARK]
+        model, author, timed = None, self.reading.author, []
+        for message in line:
+            model = message.model or model
+            timed += [(part, message.time) for part in message.parts]
+        model = model and clean(model)
+        entries = []
+        for at, (part, time) in enumerate(_paired(timed, turn_id)):
+            data = {"name": part.name, "call_id": part.call} if part.call else {}
+            if part.name and not part.call:
+                data = {"participant": part.name}
+            entries.append(
+                {
+                    "id": f"{turn_id[:19]}{at:05x}",
+                    "kind": part.kind,
+                    "text": clean(part.text),
+                    "author": clean(
+                        data.get("participant") or (author if part.kind == "user" else model or "")
+                    ),
+                    "data": data,
+                    "time": time,
+                }
+            )
+        self.turns.append(
+            {
+                **_BLANK,
+                "id": turn_id,
+                "parent_id": parent,
+                "author": author,
+                "model": model,
+                "settings": {"system": clean(last.system)} if last.system else {},
+                "entries": entries,
+                "time": first.time,
+                "committed": self.reading.time,
+            }
+        )
+        return turn_id
+
+
+def _paired(timed: list[tuple[Part, str]], turn_id: str) -> list[tuple[Part, str]]:
+    """Follow each run of calls with their results, under ids and names that every provider accepts."""
+    if not any(part.kind.startswith("tool") for part, _ in timed):
+        return timed
+    runs: list[list[tuple[Part, str]]] = []
+    results: dict[int, tuple[Part, str]] = {}
+    waiting: list[Part] = []
+    previous = ""
+    for part, time in timed:
+        if part.kind == "tool_result":
+            call = next((call for call in waiting if _answers(part, call)), None)
+            if call is None:
+                runs.append([(call := Part("tool_call", "{}", part.name), time)])
+            waiting = [other for other in waiting if other is not call]
+            results[id(call)] = part, time
+        elif part.kind == previous == "tool_call":
+            runs[-1].append((part, time))
+            waiting.append(part)
+        else:
+            runs.append([(part, time)])
+            if part.kind == "tool_call":  # only an id can tie a result to a call of an earlier run
+                waiting = [*(other for other in waiting if other.call), part]
+        previous = part.kind
+    paired: list[tuple[Part, str]] = []
+    for run in runs:
+        answers = []
+        for part, time in run:
+            if part.kind == "tool_call":
+                name = re.sub(r"[^a-zA-Z0-9_-]", "_", part.name)[:64] or "tool"
+                call_id = f"call_{turn_id[:12]}_{len(paired)}"
+                result, ended = results.get(id(part), (Part("", NO_RESULT), time))
+                answers.append((Part("tool_result", result.text, name, call_id), ended))
+                part = Part("tool_call", _arguments(part.text), name, call_id)
+            paired.append((part, time))
+        paired += answers
+    return paired
+
+
+def _answers(result: Part, call: Part) -> bool:
+    return result.call == call.call if result.call and call.call else result.name in ("", call.name)
+
+
+def _arguments(given: str) -> str:
+    """Providers take only an object."""
+    try:
+        if isinstance(json.loads(given), dict):
+            return given
+    except ValueError:
+        pass
+    return text({"input": given} if given.strip() else {})

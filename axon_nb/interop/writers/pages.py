@@ -1,0 +1,110 @@
+"""A thread for people to read: Markdown, and one HTML page. Nothing in either runs or loads."""
+
+import re
+from collections.abc import Iterator
+from functools import cache
+
+from markdown_it import MarkdownIt
+
+from axon_nb.core.diff import Line, compare
+from axon_nb.core.turns import Entry, Turn
+from axon_nb.interop.snapshots import Snapshot
+from axon_nb.views import diff, page, timeline, words
+from axon_nb.views.page import escape, small
+
+MAX_DIFFS = 50
+ASIDE = "On no branch"
+_POLICY = "default-src 'none'; style-src 'unsafe-inline'; img-src data:"
+_STYLE = (
+    ":root{color-scheme:light dark}body{font:15px/1.5 system-ui,sans-serif;max-width:60em;margin:2em auto;"
+    "padding:0 1em}nav a{margin-right:1em}h2{margin:1.5em 0 .3em}"
+)
+_SAFE_LINK = re.compile(r"https?:|mailto:|sandbox:|[^:]*$", re.IGNORECASE)  # ChatGPT has sandbox:
+_END = "end of the text"
+
+
+def html(thread: Snapshot) -> str:
+    stretches = list(thread.stretches())
+    links = (f'<a href="#branch-{at}">{escape(name)}</a>' for at, name in enumerate(thread.branches))
+    body = [f"<h1>{escape(thread.name)}</h1><p>{small(words.totals(list(thread.turns.values())))}</p>"]
+    body.append(f"<nav>{' '.join(links)}</nav>" if stretches[1:] else "")
+    first = Line(thread.name, stretches[0].branch, thread.line(stretches[0].branch))
+    for at, stretch in enumerate(stretches):
+        body.append(f'<h2 id="branch-{at}">{escape(stretch.branch)}</h2>')
+        body.append(f"<p>{small(thread.origin(stretch))}</p>" if at else "")
+        body += map(timeline.card, stretch.turns)
+        if stretch.turns and 0 < at <= MAX_DIFFS:
+            changes = compare(Line(thread.name, stretch.branch, thread.line(stretch.branch)), first)
+            body.append(page.fold(f"Compare with {escape(first[1])}", diff.html(changes)))
+    if aside := thread.aside():
+        body += [f"<h2>{ASIDE}</h2>", *map(timeline.card, aside)]
+    return (
+        f'<!doctype html>\n<html><head><meta charset="utf-8">'
+        f'<meta http-equiv="Content-Security-Policy" content="{_POLICY}">'
+        '<meta name="viewport" content="width=device-width,initial-scale=1">'
+        f"<title>{escape(thread.name)}</title><style>{_STYLE}</style></head>\n"
+        f"<body>{page.page(''.join(body))}</body></html>\n"
+    )
+
+
+def markdown(thread: Snapshot) -> str:
+    blocks = [f"# {literal(thread.name)}"]
+    for at, stretch in enumerate(thread.stretches()):
+        blocks += [f"## {literal(stretch.branch)}", thread.origin(stretch) if at else ""]
+        blocks += (block for turn in stretch.turns for block in _turn(turn))
+    if aside := thread.aside():
+        blocks += [f"## {ASIDE}", *(block for turn in aside for block in _turn(turn))]
+    return words.plain("\n\n".join(filter(None, blocks))) + "\n"
+
+
+def literal(text: str) -> str:
+    """One line that Markdown shows as it is."""
+    return re.sub(r"[\\`*_\[\]<>&#!$~|]", r"\\\g<0>", " ".join(text.split()))
+
+
+def _turn(turn: Turn) -> Iterator[str]:
+    yield "### " + literal(words.line(turn.public_id[:8], *words.marks(turn), words.when(turn.time)))
+    if system := turn.settings.get("system"):
+        yield from ("**System**", _prose(str(system)))
+    for entry in turn.entries:
+        if entry.text.strip() or entry.kind != "thinking":
+            yield f"**{literal(_label(entry))}**"
+            is_prose = entry.kind in ("user", "assistant", "thinking", "note")
+            yield _prose(entry.text) if is_prose else _fenced(entry.text)
+        if names := [str(file.get("name")) for file in entry.data.get("files", ())]:
+            yield f"Attached: {literal(', '.join(names))}"
+
+
+def _label(entry: Entry) -> str:
+    kind = entry.kind.replace("_", " ").capitalize()
+    who = entry.author if entry.kind in ("user", "assistant") else entry.data.get("name")
+    return f"{kind} ({who})" if who else kind
+
+
+@cache
+def _parser() -> MarkdownIt:
+    parser = MarkdownIt("commonmark").enable("table")
+    parser.validateLink = lambda url: True  # type: ignore[method-assign]
+    return parser
+
+
+def _prose(text: str) -> str:
+    """Text stays Markdown, unless a viewer could run or load part of it, or it would swallow what follows."""
+    text = words.plain(text)
+    found: dict[str, object] = {}
+    blocks = _parser().parse(f"{text}\n\n{_END}", found)
+    tokens = [*blocks, *(child for block in blocks for child in block.children or ())]
+    is_active = any(
+        token.type in ("html_block", "html_inline", "image")
+        or token.level > 15  # the parser gives up on deeper nesting
+        or not _SAFE_LINK.match(str(token.attrs.get("href", "")))
+        for token in tokens
+    )
+    is_closed = len(blocks) > 1 and blocks[-2].content == _END
+    return text if is_closed and not is_active and not found.get("references") else _fenced(text)
+
+
+def _fenced(text: str) -> str:
+    text = words.plain(text)
+    fence = "`" * max([3, *(len(run) + 1 for run in re.findall("`+", text))])
+    return f"{fence}\n{text}\n{fence}"

@@ -86,7 +86,8 @@ def _axes(axes: Any) -> Iterator[Any]:
     for table in axes.tables:
         yield {place: cell.get_text().get_text() for place, cell in table.get_celld().items()}
     for inset in axes.child_axes:
-        yield from _axes(inset)
+        # A secondary axis has labels only.
+        yield from _axes(inset) if hasattr(inset, "get_title") else (inset.get_xlabel(), inset.get_ylabel())
 
 
 def _artists(parent: Any) -> Iterator[Any]:

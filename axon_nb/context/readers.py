@@ -1,5 +1,6 @@
 """Bytes as a File: its type, its identity and its text."""
 
+import codecs
 import csv
 import io
 import json
@@ -14,7 +15,7 @@ from axon_nb.context.cells import notebook_text, without_inline_data
 from axon_nb.context.files import MAX_BYTES, MAX_TEXT, File, explained, fingerprint, joined
 from axon_nb.core.errors import UsageError
 
-MAX_UNZIPPED = 200_000_000
+MAX_UNZIPPED = 100_000_000
 MAX_PAGES = 5_000
 MAX_PIXELS = 64_000_000
 
@@ -40,12 +41,15 @@ _SIGNATURES = {
     PDF: rb"%PDF-",
     EXCEL: rb"PK\x03\x04",
 }
+_NO_TEXT = "[no text: the page is blank, or a script draws it]"
 _TYPES = "Attach text, code, CSV, .xlsx, PDF, HTML, a notebook, or a PNG, JPEG, GIF or WebP image."
 
 
 def from_bytes(name: str, data: bytes, stated: str | None = None, encoding: str | None = None) -> File:
     """The type comes from the first bytes, else from a server's `stated` type, else from the name."""
     check_size(name, len(data))
+    if not data:
+        raise UsageError(f"{name} is empty. Save it again, or leave it out.")
     signed = (kind for kind, start in _SIGNATURES.items() if re.match(start, data, re.DOTALL))
     kind = next(signed, None) or (stated if stated in (HTML, PDF) else None)
     kind = kind or _SUFFIXES.get(PurePosixPath(name).suffix.lower(), "text/plain")
@@ -57,8 +61,8 @@ def from_bytes(name: str, data: bytes, stated: str | None = None, encoding: str 
         _check_workbook(name, data)
         return File(name, kind, data, lambda: joined(name, _sheets(name, data)), fingerprint(data))
     if kind == HTML:
-        lines = b"\n".join(data.splitlines())
-        return File(name, kind, data, lambda: html_text(data, encoding), fingerprint(lines))
+        lines = b"\n".join(data.removeprefix(codecs.BOM_UTF8).splitlines())
+        return File(name, kind, data, lambda: html_text(data, encoding) or _NO_TEXT, fingerprint(lines))
     text = _decoded(name, data, encoding)
     identity = fingerprint(text.encode(errors="surrogatepass"))
     return File(
@@ -75,9 +79,9 @@ def _decoded(name: str, data: bytes, encoding: str | None) -> str:
     try:
         text = io.TextIOWrapper(io.BytesIO(data), encoding or "utf-8-sig").read()
     except (UnicodeError, LookupError):
-        text = "\0"
+        raise UsageError(f"{name} is not UTF-8. If it is text, save it as UTF-8.\n{_TYPES}") from None
     if "\0" in text:
-        raise UsageError(f"{name} is not UTF-8 text. If it is text, save it as UTF-8.\n{_TYPES}")
+        raise UsageError(f"{name} holds NUL bytes. If it is text, save it as UTF-8 without them.\n{_TYPES}")
     return text
 
 
@@ -154,6 +158,7 @@ def _sheets(name: str, data: bytes) -> Iterator[str]:
             # The size that a sheet declares is often wrong.
             sheet.reset_dimensions()
             twin.reset_dimensions()
+            gap = 0
             for row, written in zip(sheet.iter_rows(), twin.values, strict=True):
                 if (cells := cells + len(row) + 1) > MAX_TEXT:
                     raise UsageError(f"{name} has over {MAX_TEXT:,} cells. Attach a part of it.")
@@ -161,7 +166,8 @@ def _sheets(name: str, data: bytes) -> Iterator[str]:
                 while fields and not fields[-1]:
                     fields.pop()
                 if fields:
-                    yield csv_line(fields)
+                    yield "\n" * gap + csv_line(fields)
+                gap = 0 if fields else gap + 1
             yield "\n"
 
 
@@ -171,11 +177,11 @@ def _sheet_cell(cell: Any, written: Any) -> str:
         return "" if written is None or cell.data_type == "str" else str(getattr(written, "text", written))
     if isinstance(value, datetime) and value.time() == time():
         return str(value.date())
-    if type(value) in (int, float):
+    if type(value) in (int, float) and abs(value) < 1e15:
         if re.search(r"[0#] ?%", cell.number_format):
             return f"{value * 100:.15g}%"
         if re.fullmatch("00+", cell.number_format):
-            return f"{value:0{len(cell.number_format)}}"
+            return f"{value:0{len(cell.number_format)}.15g}"
     # Excel keeps 15 digits.
     return f"{value:.15g}" if isinstance(value, float) else str(value)
 

@@ -5,6 +5,7 @@ import zlib
 from collections import Counter
 from collections.abc import Iterator, Sequence
 from datetime import datetime, timedelta
+from itertools import repeat
 from typing import Any
 
 from axon_nb.context.files import MAX_TEXT, clipped, is_a
@@ -21,6 +22,8 @@ CELL = 120
 MAX_CELLS = 2_000_000
 MIN_BUDGET = 500
 
+_NESTED = "nested values, not counted"
+
 
 def summary(value: Any, budget: int) -> str | None:
     """None for a value that is no table."""
@@ -35,10 +38,12 @@ def summary(value: Any, budget: int) -> str | None:
         f"Table of {_many(found.rows, 'row')} and {_many(len(found.names), 'column')}. {found.note}".strip()
     )
     if found.rows * len(found.names) <= budget:
-        types = ", ".join(_shown_type(kind) for kind in found.types)
-        text = f"{head}\nTypes: {types}\n{''.join(whole('The table', found))}".rstrip("\n")
-        if len(text) <= budget:
-            return text
+        text = f"{head}\nTypes: {', '.join(map(_shown_type, found.types))}\n"
+        for line in whole("The table", found):
+            if len(text := text + line) > budget:
+                break
+        else:
+            return text.rstrip("\n")
     return _sampled(found, head, budget)
 
 
@@ -50,9 +55,9 @@ def whole(name: str, found: Table) -> Iterator[str]:
     yield from map(csv_line, zip(*_cells(found, range(len(found.names)), range(found.rows)), strict=True))
 
 
-def _cells(found: Table, columns: Sequence[int], rows: Sequence[int]) -> list[list[str]]:
+def _cells(found: Table, columns: Sequence[int], rows: Sequence[int]) -> list[Iterator[str]]:
     taken = found.take(columns, rows) if columns else []
-    return [[_cell(v, found.types[at]) for v in values] for at, values in zip(columns, taken, strict=True)]
+    return [map(_cell, values, repeat(found.types[at])) for at, values in zip(columns, taken, strict=True)]
 
 
 def _cell(value: Any, kind: str = "") -> str:
@@ -99,14 +104,13 @@ def _sampled(found: Table, head: str, budget: int) -> str:
 
 def _column_lines(found: Table, columns: range) -> list[str]:
     ordered = [at for at in columns if found.types[at] in ORDERED]
-    others = [at for at in columns if at not in ordered]
+    others = [at for at in columns if at not in ordered and found.types[at] not in ("list", "record")]
     spreads = found.spreads(ordered) if ordered else []
     facts = {at: _spread_text(s, found.rows, found.types[at]) for at, s in zip(ordered, spreads, strict=True)}
-    counted = _cells(found, others, _scattered(found.rows, COUNTED))
+    counted = found.take(others, _scattered(found.rows, COUNTED)) if others else []
     facts |= {at: _counts_text(values, found.rows) for at, values in zip(others, counted, strict=True)}
-    return [
-        f"- {clipped(found.names[at], CELL)} ({_shown_type(found.types[at])}): {facts[at]}" for at in columns
-    ]
+    labels = (f"- {clipped(found.names[at], CELL)} ({_shown_type(found.types[at])})" for at in columns)
+    return [f"{label}: {facts.get(at, _NESTED)}" for at, label in zip(columns, labels, strict=True)]
 
 
 def _spread_text(spread: Spread, rows: int, kind: str) -> str:
@@ -130,8 +134,10 @@ def _steady(number: float, scale: float) -> str:
     return f"{round(float(number) + 1.37e-3 * 10.0**-places, places) + 0.0:.12g}"
 
 
-def _counts_text(values: list[str], rows: int) -> str:
-    counts = Counter(values)
+def _counts_text(values: list[Any], rows: int) -> str:
+    if any(kind.__hash__ is None for kind in set(map(type, values))):
+        return _NESTED
+    counts = Counter(map(_cell, values))
     missing = counts.pop("", 0)
     common = sorted(counts.items(), key=lambda pair: (-pair[1], pair[0]))[: 8 if len(counts) <= 8 else 3]
     listed = ", ".join(f"{clipped(text, 40)!r} {count:,}" for text, count in common if count > 1)

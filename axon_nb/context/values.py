@@ -45,11 +45,12 @@ def describe(expression: str, value: Any, budget: int = BUDGET) -> Shown:
         return Shown(joined(f"{{{{{expression}}}}}", writer.write(value), MAX_STRUCTURE), writer.files)
 
 
-def fields(value: Any) -> dict[str, Any] | None:
-    """The fields of a record, without those that it keeps out of its repr."""
-    if dataclasses.is_dataclass(value):
+def _fields(value: Any) -> dict[str, Any] | None:
+    """The fields of a record, without those that it keeps out of its repr. A repr of its own decides."""
+    shown_by = type(value).__repr__
+    if dataclasses.is_dataclass(value) and hasattr(shown_by, "__wrapped__"):
         return {f.name: getattr(value, f.name) for f in dataclasses.fields(value) if f.repr}
-    if is_a(value, "pydantic.main", "BaseModel"):
+    if is_a(value, "pydantic.main", "BaseModel") and shown_by.__module__.startswith("pydantic"):
         return dict(value.__repr_args__())
     if isinstance(value, SimpleNamespace):
         return vars(value)
@@ -121,7 +122,7 @@ class _Writer:
             yield image.text
         elif text := tables.summary(value, self.budget):
             yield f"\n{text}\n" if len(self.open) > 1 else text
-        elif (named := fields(value)) is not None:
+        elif (named := _fields(value)) is not None:
             yield from self._record(kind, named)
         elif isinstance(value, Mapping):
             yield from _listed("{", (self._pair(*pair) for pair in value.items()), "}")

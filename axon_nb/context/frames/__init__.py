@@ -9,6 +9,8 @@ from axon_nb.context.frames.engines import Arrow, Duck, Polars
 
 
 def table(value: Any) -> Table | None:
+    if is_a(value, "pandas.io.formats.style", "Styler"):
+        value = value.data
     if is_a(value, "pandas", "DataFrame", "Series", "Index", "Categorical") or is_a(
         value, "pandas.api.extensions", "ExtensionArray"
     ):

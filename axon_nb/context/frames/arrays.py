@@ -15,6 +15,8 @@ class Pandas(Table):
     def __init__(self, value: Any) -> None:
         import pandas as pd
 
+        if isinstance(value, pd.MultiIndex):
+            value = pd.DataFrame(index=value)
         if not isinstance(value, pd.DataFrame | pd.Series):
             value = pd.Series(value, copy=False)
         named: list[tuple[Any, Any]]

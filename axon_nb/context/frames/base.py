@@ -18,6 +18,7 @@ _TYPES = {
     "float32": r"float32|float(\[|$)",
     "float": "float|double|halffloat",
     "decimal": "decimal",
+    "complex": "complex",
     "boolean": "bool",
     "datetime": "datetime|timestamp",
     "date": "date",

@@ -1,0 +1,89 @@
+"""Describe a 10-million-row frame. The targets: no copy, and at most 1.5 times its own `describe()`.
+
+Run: python -m tests.benchmarks.describe
+
+Each frame is measured in a new process. Memory is the peak of that process's resident size during the first
+call, above its size before, so it counts what polars, Arrow and DuckDB allocate too. Linux only.
+"""
+
+import re
+import subprocess
+import sys
+import time
+from pathlib import Path
+
+import numpy as np
+
+from axon_nb.context import describe, digest
+
+ROWS = 10_000_000
+KINDS = ("pandas", "pandas-filtered", "pandas-objects", "polars", "polars-lazy", "duckdb")
+
+
+def make(kind, rows):
+    import pandas as pd
+
+    random = np.random.default_rng(0)
+    frame = pd.DataFrame(
+        {
+            "id": np.arange(rows),
+            "spend": np.where(random.random(rows) < 0.01, np.nan, random.normal(50, 9, rows)),
+            "visits": random.integers(0, 40, rows),
+            "joined": random.integers(0, 10**9, rows).astype("M8[s]").astype("M8[us]"),
+            "plan": pd.Series(["free", "team", "business"]).take(random.integers(0, 3, rows)).array,
+        }
+    )
+    if kind == "pandas-filtered":
+        return frame[frame.id != 5]
+    if kind == "pandas-objects":
+        return frame.astype({"plan": object})
+    if kind.startswith("polars"):
+        import polars as pl
+
+        return pl.from_pandas(frame).lazy() if kind == "polars-lazy" else pl.from_pandas(frame)
+    if kind == "duckdb":
+        import duckdb
+
+        duckdb.from_df(frame).create(f"t{rows}")
+        return duckdb.table(f"t{rows}")
+    return frame
+
+
+def resident(field):
+    return int(re.search(rf"{field}:\s+(\d+)", Path("/proc/self/status").read_text())[1]) * 1024
+
+
+def best(work, repeats=3):
+    times = []
+    for _ in range(repeats):
+        start = time.perf_counter()
+        work()
+        times.append(time.perf_counter() - start)
+    return min(times)
+
+
+def measure(kind):
+    describe("warm", make(kind, 20_000))
+    frame = make(kind, ROWS)
+    # Allocators keep freed pages for a while, and a copy could hide in them.
+    sys.modules["pyarrow"].default_memory_pool().release_unused()
+    time.sleep(2)
+    Path("/proc/self/clear_refs").write_text("5")
+    before = resident("VmRSS")
+    describe("frame", frame)
+    extra = resident("VmHWM") - before
+    ours = best(lambda: describe("frame", frame))
+    own = best(lambda: frame.describe().fetchall() if kind == "duckdb" else frame.describe(), repeats=2)
+    hashed = best(lambda: digest(frame), repeats=1)
+    print(
+        f"{kind:16} {ours:.2f} s, {ours / own:.2f} of its own describe(); peak memory +{extra / 1e6:.0f} MB"
+        f" (one column is {ROWS * 8 / 1e6:.0f} MB); digest {hashed:.1f} s"
+    )
+    return ours <= 1.5 * own and extra < ROWS * 8
+
+
+if __name__ == "__main__":
+    if sys.argv[1:]:
+        sys.exit(not measure(sys.argv[1]))
+    runs = [subprocess.run([sys.executable, "-m", __spec__.name, kind]) for kind in KINDS]
+    sys.exit(any(run.returncode for run in runs))

@@ -57,13 +57,13 @@ def copy_project(
             f"{shown(origin)} has no threads of project {here.name!r}. Run this in the project's folder."
         )
     books = writer.run(records.load_notebooks, there._asdict(), found["notebooks"])
-    report, renamed = Report(f"{there.name} in {shown(goal)}"), {}
+    report, renamed = Report(f"{there.name} in {shown(goal)}"), dict[str, str | None]()
     threads = _threads(reader, found["threads"], books)
     bar = tqdm(
         threads, "Copying", len(found["threads"]), False, unit=" threads", delay=1, disable=not progress
     )
-    for batch in parcels.batches(bar):
-        report.add(loaded := writer.run(transfer.load, there._asdict(), author, batch, restore))
+    for loaded in parcels.load(writer, there, parcels.batches(bar), restore):
+        report.add(loaded)
         renamed |= loaded["renamed"]
     for row in (*found["calls"], *found["recordings"]):
         row[records.NOTEBOOK] = books[row[records.NOTEBOOK]]

@@ -17,7 +17,6 @@ from axon_nb.interop.readers import apps, datasets, messages
 from axon_nb.interop.readers.files import MAX_RECORD, BadInput, Records
 from axon_nb.interop.readers.messages import Conversation, Reading
 from axon_nb.store import connect
-from axon_nb.store.ops import transfer
 from axon_nb.threads.books import current_project
 
 FORMATS: dict[str, tuple[str, Callable[[Json, Reading], Conversation]]] = {
@@ -38,6 +37,8 @@ def import_file(path: str | PathLike[str], *, restore: bool = False, progress: b
 
     `restore` also brings back threads that were deleted here.
     """
+    if "://" in str(path):
+        raise UsageError("Import reads a file. Download it first, or use `axon copy` for another store.")
     source = Path(path).expanduser()
     store, project, author = connect(settings.store()), current_project(), settings.author()
     name = "".join(filter(str.isprintable, source.resolve().name.lstrip(".").partition(".")[0]))[:150]
@@ -56,11 +57,11 @@ def import_file(path: str | PathLike[str], *, restore: bool = False, progress: b
                     f"Cannot use {tempfile.gettempdir()}: {error.strerror}. Free some space, or set TMPDIR."
                 ) from None
         spool.seek(0)
+        batched = (marshal.loads(spool.read(size)) for size in sizes)
         with tqdm(desc="Storing", total=total, **shown) as bar:
-            for size in sizes:
-                batch = marshal.loads(spool.read(size))
-                report.add(store.run(transfer.load, project._asdict(), author, batch, restore))
-                bar.update(len(batch))
+            for loaded in parcels.load(store, project, batched, restore):
+                report.add(loaded)
+                bar.update(len(loaded["threads"]))
     report.what = f"{source.name} ({', '.join(formats)})"
     return report
 

@@ -25,6 +25,27 @@ VERSIONS = {"thread": 1, "blob": 1, "turn": 1, "end": 1}
 
 MAX_DEPTH = 100
 _ID = re.compile(r"[\w-]{1,80}", re.ASCII)
+_LISTED = {
+    "name",
+    "id",
+    "project",
+    "project_id",
+    "turns",
+    "cost",
+    "unpriced",
+    "created",
+    "updated",
+    "branches",
+}
+_DATA = {
+    "participant": str,
+    "name": str,
+    "call_id": str,
+    "type": str,
+    "provider": dict,
+    "blobs": list,
+    "files": list,
+}
 
 
 def write(thread: Snapshot) -> Iterator[Json]:
@@ -75,6 +96,8 @@ class Reader:
             name = checked_name(record["name"], "thread")
         except UsageError:
             raise BadInput("has a name that no thread or branch can have") from None
+        if not _LISTED.isdisjoint(record["meta"]):
+            raise BadInput("has a `meta` that would stand in for a fact of the thread")
         created, updated = _time(record["created"]), _time(record["updated"])
         self.facts = {"id": _id(record["id"]), "name": name, "created": created, "updated": updated}
         self.facts |= {"meta": _shallow({**record["meta"]}), "branches": {MAIN: None} | branches}
@@ -103,6 +126,8 @@ class Reader:
             raise BadInput(f"has entries in a {turn['status']} turn")
         for data in (turn["settings"], turn["meta"], *(entry["data"] for entry in turn["entries"])):
             _shallow(data)
+        for entry in turn["entries"]:
+            _check_data(entry["data"])
         if not self._blobs.keys() >= set(parcels.blobs_of(turn)):
             raise BadInput("uses bytes that the file lacks")
         self._size += sum(len(entry["text"]) for entry in turn["entries"])
@@ -134,6 +159,12 @@ def _time(value: Any) -> str:
     if not (time := when(value)):
         raise BadInput("lacks a time")
     return time
+
+
+def _check_data(data: Json) -> None:
+    typed = (isinstance(value, _DATA.get(key, object)) for key, value in data.items())
+    if not all(typed) or not all(isinstance(file, dict) for file in data.get("files", ())):
+        raise TypeError
 
 
 def _shallow(value: Any, depth: int = 0) -> Any:

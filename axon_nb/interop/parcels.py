@@ -5,12 +5,19 @@ from collections import Counter
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field
 
+from axon_nb import settings
 from axon_nb.core.turns import Json
+from axon_nb.store import Store
+from axon_nb.store.ops import transfer
 from axon_nb.store.ops.turns import entry_rows, turn_row
+from axon_nb.threads.projects import Project
 from axon_nb.views import words
 
 BATCH_ROWS, BATCH_CHARACTERS = 15_000, 8_000_000
 """About how much one transaction takes, which is how long other writers wait."""
+
+RESTART_AFTER = 12
+"""Batches. DuckDB keeps what it has written in memory, and lets it go only when the store is closed."""
 
 
 @dataclass(repr=False)
@@ -21,12 +28,14 @@ class Report:
     new_threads: int = 0
     grown_threads: int = 0
     unchanged_threads: int = 0
+    renamed_threads: int = 0
     turns: int = 0
     first: str | None = None
     skipped: Counter[str] = field(default_factory=Counter)
 
     def add(self, loaded: Json) -> None:
         self.skipped.update(loaded["skipped"])
+        self.renamed_threads += loaded["suffixed"]
         for thread_id, is_new, turns in loaded["threads"]:
             self.first = self.first or thread_id
             self.turns += turns
@@ -38,7 +47,16 @@ class Report:
         threads = {"new": self.new_threads, "grown": self.grown_threads, "unchanged": self.unchanged_threads}
         counts = ", ".join(f"{n:,} {kind}" for kind, n in threads.items() if n) or "none"
         added = f"{self.what}: {words.count(self.turns, 'turn')} added. Threads: {counts}."
-        return "\n".join([added, *left_out(self.skipped)])
+        renamed = [f"Names that were taken, and so have a suffix: {self.renamed_threads:,}"]
+        return "\n".join([added, *renamed * bool(self.renamed_threads), *left_out(self.skipped)])
+
+
+def load(store: Store, project: Project, batched: Iterable[list[Json]], restore: bool) -> Iterator[Json]:
+    """Store each batch in one transaction, and give what became of it."""
+    for number, batch in enumerate(batched):
+        if number and not number % RESTART_AFTER:
+            store.close()
+        yield store.run(transfer.load, project._asdict(), settings.author(), batch, restore)
 
 
 def left_out(skipped: Counter[str]) -> list[str]:

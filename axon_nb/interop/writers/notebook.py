@@ -13,7 +13,6 @@ import nbformat
 from nbformat import NotebookNode
 from nbformat.v4 import new_code_cell, new_markdown_cell, new_notebook, new_output
 
-from axon_nb import settings
 from axon_nb.agent.request import check_settings
 from axon_nb.core import recordings
 from axon_nb.core.calls import Call
@@ -28,6 +27,7 @@ from axon_nb.notebook import lines
 from axon_nb.notebook.outputs import _as_shown
 from axon_nb.threads import questions
 from axon_nb.threads.questions import Question
+from axon_nb.threads.setups import Setup
 from axon_nb.views import timeline
 
 MARK = "axon_export"
@@ -88,8 +88,8 @@ def _calls(turn: Turn, skipped: Counter[str]) -> list[tuple[Entry, tuple[Entry, 
         is_message = entry.kind == "user" or (entry.kind == "assistant" and "participant" in entry.data)
         if not is_message and calls and calls[-1][0].kind == "user":
             calls[-1] = calls[-1][0], (*calls[-1][1], entry)
-        elif entry.kind in ("user", "assistant") and entry.text.strip():
-            calls.append((entry, ()))
+        elif entry.kind in ("user", "assistant"):
+            calls.append((entry if entry.text.strip() else replace(entry, text="(empty)"), ()))
         else:
             skipped["entries that answer no prompt"] += 1
         skipped["attached files"] += len(entry.data.get("files", ()))
@@ -109,8 +109,9 @@ def _source(
     named = dict(_statable(turn.settings))
     skipped["options that need more than text, such as tools"] += len(turn.settings) - len(named)
     model = turn.meta.get("named_model")
-    unset = {name: None for name in settings.stated if name not in settings.KNOWN}  # this kernel's own
-    question = replace(questions.asked(text, unset | named)[0], model=model)
+    [question] = questions.asked(text, named)
+    stated = {name: question.setup.named[name] for name in named}  # without this kernel's `%axon config`
+    question = replace(question, setup=Setup(model=model, named=stated))
     options = where | ({"model": model} if model else {}) | named
     return _magic(text, options) or _python("request_sync", text, options), question
 

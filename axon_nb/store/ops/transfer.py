@@ -80,6 +80,7 @@ class _Load:
         self.rows: dict[str, list[Any]] = defaultdict(list)
         self.skipped: Counter[str] = Counter()
         self.renamed: dict[str, str | None] = {}
+        self.suffixed = 0
         self.done: list[tuple[str, bool, int]] = []
 
     def _erased(self, author: str, ids: list[str]) -> set[str]:
@@ -159,6 +160,7 @@ class _Load:
         name = parcel["name"]
         if not parcel["deleted"]:
             self.names.add(name := next((n for n in _names(parcel, at) if n not in self.names), at))
+            self.suffixed += name != parcel["name"]
         facts = (parcel[key] for key in ("meta", "created", "updated", "deleted"))
         self.rows["axon_threads"].append(
             (at, self.project, name, *facts, self.first, self.version, 0, *totals)
@@ -214,15 +216,21 @@ def _names(parcel: Json, thread_id: str) -> tuple[str, str]:
 def load(db: Db, project: Json, author: str, parcels: list[Json], restore: bool) -> Json:
     """Add what the project lacks of these threads, which must be distinct.
 
-    Returns {threads, skipped, renamed}: each thread's id, whether it is new and the turns that it gained;
-    counts by reason; and the ids that differ here, with None for a thread that was left out.
+    Returns {threads, skipped, renamed, suffixed}: each thread's id, whether it is new and the turns that it
+    gained; counts by reason; the ids that differ here, with None for a thread that was left out; and how
+    many names were taken.
     """
     batch = _Load(db, threads.project_id(db, project), author, parcels, restore)
     for parcel in parcels:
         batch.add(parcel)
     for table, rows in batch.rows.items():
         db.insert(table, rows)
-    return {"threads": batch.done, "skipped": batch.skipped, "renamed": batch.renamed}
+    return {
+        "threads": batch.done,
+        "skipped": batch.skipped,
+        "renamed": batch.renamed,
+        "suffixed": batch.suffixed,
+    }
 
 
 @operation("read")

@@ -8,7 +8,7 @@ from axon_nb.store.db import Db, operation
 from axon_nb.store.ops import threads
 from axon_nb.store.ops.transfer import among, derived
 
-NOTEBOOK, THREAD, KIND, SOURCE, ANCHOR, PARENT, TURN, ERASED = 1, 2, 4, 8, 9, 10, 11, 15
+NOTEBOOK, THREAD, LABEL, KIND, SOURCE, ANCHOR, PARENT, TURN, ERASED = 1, 2, 3, 4, 8, 9, 10, 11, 15
 RECORDED = 3
 
 
@@ -58,7 +58,11 @@ def load_records(db: Db, calls: list[Any], recordings: list[Any], erased: list[A
     books = list({row[NOTEBOOK] for row in (*calls, *recordings)})
     gone = {row[0] for row in db.all("SELECT id FROM axon_turns WHERE status = 'redacted'")}
     seen = {_call_key(row) for row in among(db, "SELECT * FROM axon_calls WHERE notebook_id", books)}
-    new = [row for row in calls if _call_key(row) not in seen]
+    names = dict(
+        among(db, "SELECT id, name FROM axon_threads WHERE id", list({row[THREAD] for row in calls}))
+    )
+    # A thread whose name was taken here is no longer the one that its cells name.
+    new = [row for row in calls if _call_key(row) not in seen and row[LABEL] in ("", names[row[THREAD]])]
     for row in new:
         if row[TURN] in gone and row[KIND] in ("turn", "sibling"):
             row[SOURCE], row[ERASED] = row[SOURCE][:MARK], True

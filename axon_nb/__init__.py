@@ -6,16 +6,20 @@ from typing import TYPE_CHECKING, Any
 if TYPE_CHECKING:
     from IPython.core.interactiveshell import InteractiveShell
 
+    from axon_nb.agent.tools import MCP
     from axon_nb.core.errors import AxonError
     from axon_nb.core.results import Result
+    from axon_nb.threads.agents import Agent
     from axon_nb.threads.api import axon
     from axon_nb.threads.handles import Thread
 
 __version__ = "0.1.0"
-__all__ = ["AxonError", "Result", "Thread", "axon"]
+__all__ = ["MCP", "Agent", "AxonError", "Result", "Thread", "axon"]
 
 _HOMES = {
     "axon": "threads.api",
+    "Agent": "threads.agents",
+    "MCP": "agent.tools",
     "AxonError": "core.errors",
     "Result": "core.results",
     "Thread": "threads.handles",
@@ -40,3 +44,7 @@ def load_ipython_extension(shell: "InteractiveShell") -> None:
     kernel.install(shell)
     magic.register(shell)
     line_magic.register(shell)
+
+
+def _jupyter_server_extension_points() -> list[dict[str, str]]:
+    return [{"module": "axon_nb.server"}]

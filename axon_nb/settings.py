@@ -22,6 +22,7 @@ KNOWN = {
     "project": "a project name, in place of the project's folder",
     "notebook": "the notebook's path, for runners that do not tell the kernel",
     "author": "the name on your turns",
+    "context_window": "the model's limit in tokens, where it is not known",
     "local_context": "the local model's context, in tokens",
     "local_threads": "the local model's CPU threads",
 }

@@ -29,7 +29,9 @@ def run(shell: "InteractiveShell", line: str) -> None:
     from axon_nb.cli.main import group
 
     args = lines.words(line)
-    if args[:1] == ["config"] and {"-h", "--help"}.isdisjoint(args):
+    if args[:1] == ["fix"] and {"-h", "--help"}.isdisjoint(args):
+        args = ["fix", "--", line.strip().removeprefix("fix")]  # its options are a cell's
+    elif args[:1] == ["config"] and {"-h", "--help"}.isdisjoint(args):
         given = lines.options(line.strip().removeprefix("config"), ("save", "json")).items()
         args = ["config", *(f"--{name}" if value is True else f"{name}={value}" for name, value in given)]
     elif (
@@ -55,7 +57,7 @@ def completions(shell: "InteractiveShell", event: Any) -> list[str]:
     from axon_nb.agent.request import SETTINGS
     from axon_nb.cli.main import group
     from axon_nb.threads.api import axon
-    from axon_nb.threads.questions import OPTIONS
+    from axon_nb.threads.setups import OPTIONS
 
     line = event.text_until_cursor.rpartition("\n")[2].lstrip()
     *before, word = re.split(r"\s+", line)

@@ -15,7 +15,11 @@ def digest(value: Any) -> str:
     return hashlib.sha256(json.dumps(value, sort_keys=True).encode()).hexdigest()[:32]
 
 
+def without_fresh(line: str) -> str:
+    return _FRESH.sub("", line)
+
+
 def source_hash(code: str) -> str:
     """Identifies a cell's text before variables are filled in. `--fresh` is not an edit."""
     line, _, body = code.replace("\r\n", "\n").strip().partition("\n")
-    return digest([_FRESH.sub("", line).split(), body])
+    return digest([without_fresh(line).split(), body])

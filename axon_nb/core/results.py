@@ -1,10 +1,16 @@
 """What a call returns."""
 
+import re
 from dataclasses import dataclass
 from datetime import datetime
+from textwrap import dedent
 from typing import Any, Literal
 
+from axon_nb.core.templates import spans
 from axon_nb.core.turns import Entry, Turn, Usage
+
+_FENCED = re.compile(r"[ \t]*(?:`{3,}|~{3,})[^`\n]*\n")
+_CLOSING = re.compile(r"\n[ \t]*(?:`{3,}|~{3,})\s*\Z")
 
 
 @dataclass(frozen=True)
@@ -48,6 +54,15 @@ class Result:
     @property
     def text(self) -> str:
         return self.turn.text
+
+    @property
+    def code(self) -> str:
+        """The code blocks of the answer, or all of it if it has none."""
+        fenced = (
+            piece.strip("\n") for piece, is_code in spans(self.text) if is_code and _FENCED.match(piece)
+        )
+        blocks = [dedent(_CLOSING.sub("", block.partition("\n")[2])) for block in fenced]
+        return "\n\n".join(blocks) or self.text.strip()
 
     @property
     def entries(self) -> tuple[Entry, ...]:

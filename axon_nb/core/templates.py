@@ -48,11 +48,13 @@ def _inline(text: str) -> Iterator[tuple[str, bool]]:
 class Template:
     """A prompt that is checked once and filled many times. What is filled in is never read again."""
 
-    def __init__(self, text: str) -> None:
-        self._pieces: list[str | tuple[str, ast.expr]] = []
-        for piece, is_code in spans(text):
+    def __init__(self, text: str, raw: bool = False, before: str = "", after: str = "") -> None:
+        """`before` and `after` are put around it as they are, and so is the text itself if it is `raw`."""
+        self._pieces: list[str | tuple[str, ast.expr]] = [before]
+        for piece, is_code in [(text, True)] if raw else spans(text):
             for at, part in enumerate([piece] if is_code else _PLACEHOLDER.split(piece)):
                 self._pieces.append((part.strip(), _parse(part.strip())) if at % 2 else part)
+        self._pieces.append(after)
 
     @property
     def expressions(self) -> list[str]:
@@ -61,10 +63,6 @@ class Template:
     def fill(self, names: Mapping[str, Any], show: Callable[[str, Any], str]) -> str:
         """`show` turns an expression and its value into text."""
         return "".join(p if isinstance(p, str) else show(p[0], _value(*p, names)) for p in self._pieces)
-
-
-def lookup(expression: str, names: Mapping[str, Any]) -> Any:
-    return _value(expression, _parse(expression), names)
 
 
 def _parse(expression: str) -> ast.expr:

@@ -168,7 +168,7 @@ class Tree:
         turn = self.find(ref)
         if turn and (self.nodes[turn].batch or self.nodes[turn].status in ("failed", "interrupted")):
             raise UsageError(
-                f"Turn {turn[:8]} is unfinished or a row of map, so no turn can follow it. Name another."
+                f"Turn {turn[:8]} is unfinished, a summary or a map row, so none can follow it. Name another."
             )
         return turn
 

@@ -10,6 +10,7 @@ from typing import TYPE_CHECKING, Any
 from axon_nb.core.errors import AxonError
 from axon_nb.core.turns import Json
 from axon_nb.notebook.positions import Reader
+from axon_nb.notebook.scrollback import Scrollback
 from axon_nb.threads.books import Cell, host
 
 if TYPE_CHECKING:
@@ -86,8 +87,14 @@ class Kernel:
 
 
 @cache
+def scrollback(shell: "InteractiveShell") -> Scrollback:
+    return Scrollback(shell)
+
+
+@cache
 def install(shell: "InteractiveShell") -> None:
     """In a terminal there are no cells, and calls go at the head."""
+    scrollback(shell)
     host.names = lambda: shell.user_ns
     if hasattr(shell, "kernel"):
         kernel = Kernel(shell)

@@ -8,8 +8,22 @@ from typing import Any
 from axon_nb.core.errors import UsageError, suggest
 
 MAX_LINE = 100_000
-FLAGS = ("fresh", "raw", "quiet")
-TEXT = ("thread", "branch", "after", "model", "system", "into")
+FLAGS = ("fresh", "raw", "quiet", "above", "notes")
+TEXT = (
+    "thread",
+    "branch",
+    "after",
+    "model",
+    "system",
+    "into",
+    "format",
+    "agent",
+    "attach",
+    "tools",
+    "allow",
+    "variables",
+    "schema",
+)
 
 _QUOTED = r""""(?:[^"\\]|\\"(?=[^"]*")|\\)*+"|'[^']*'|“[^”]*”"""
 _VALUE = rf"(?:{_QUOTED})(?=\s|$)|[^\s\"'“]\S*(?:(?<=,)\s+[^\s=]+(?=\s|$))*"

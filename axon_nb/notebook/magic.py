@@ -8,14 +8,16 @@ from typing import TYPE_CHECKING, Any
 from IPython.core.magic import no_var_expand
 
 from axon_nb.core.errors import ErasedError, UsageError
+from axon_nb.core.hashing import without_fresh
 from axon_nb.core.results import Result
-from axon_nb.notebook import lines
+from axon_nb.notebook import kernel, lines
 from axon_nb.threads.activity import Activity, on_stderr
 from axon_nb.threads.books import host
 
 if TYPE_CHECKING:
     from IPython.core.interactiveshell import InteractiveShell
 
+AS_CODE = "\n\nAnswer with the Python code for one notebook cell, in one fenced block."
 HELP = """Send the cell to a model. Running it again replays the answer; editing it makes a branch.
 
 %%axon thread=research
@@ -28,9 +30,18 @@ model=A[,B]     provider:model, or local; several are asked at once
 n=5             take several samples
 system="..."    instructions for this cell
 into=NAME       bind the result to a variable; str(NAME) is its text
+attach=A,B      files, URLs or variables to send along
+tools=A,B       functions, agents, MCP servers, sql, python, shell, search, fetch
+allow=A,B       the tools that may run code without asking
+variables=A,B   variables for the tools, beyond those that the prompt names
+agent=NAME      an agent of yours or of axon.toml
+schema=Type     a validated Pydantic model or dataclass, as the result's .value
+format=code     put the answer's code in a new cell, without running it
 temperature=, max_tokens=, seed=, thinking=, ...   model settings
 --fresh         ask again, though an answer is stored
 --raw           leave {{...}} as it is
+--above         also send the code and outputs above
+--notes         the cell is the thread's Context Document; no model is asked
 --quiet         fold the answer
 
 `%axon` lists the commands."""
@@ -61,19 +72,35 @@ def _verbatim(cell: list[str]) -> list[str]:
     return [call.format(line[6:].strip()) if ask else line for line, ask in zip(cell, asks, strict=True)]
 
 
-def run(shell: "InteractiveShell", line: str, body: str) -> None:
+def run(shell: "InteractiveShell", line: str, body: str, before: str = "") -> None:
+    """`before` is text that goes ahead of the prompt, as it is."""
     from axon_nb.core.templates import Template
+    from axon_nb.threads import asking, questions
     from axon_nb.threads.api import axon
 
     options = lines.typed(lines.options(line, lines.FLAGS))
-    into, raw, quiet = (options.pop(name, None) for name in ("into", "raw", "quiet"))
+    own = ("into", "format", "raw", "quiet", "above", "notes")
+    into, form, raw, quiet, above, is_notes = (options.pop(name, None) for name in own)
     if into is not None and (not into.isidentifier() or keyword.iskeyword(into)):
         raise UsageError(f"into={into} is not a variable's name. Give one such as into=answer.")
-    text = body.strip("\r\n").rstrip()
+    if form not in (None, "code", "markdown") or (form == "code" and "schema" in options):
+        raise UsageError("format is markdown or code, and code does not go with schema.")
+    text, cell = body.strip("\r\n").rstrip(), host.cell()
     single = options.get("n", 1) == 1 and "," not in options.get("model", "")
-    cell = host.cell()
     activity = Activity() if cell else on_stderr()
-    _, work = axon.start(text if raw else Template(text), options, activity)
+    if is_notes:
+        site = axon.site(options, activity)
+        if options:
+            raise UsageError(f"--notes calls no model, so it takes no {next(iter(options))}.")
+        work = asking.ask(site, [questions.noted("document", text)])
+    else:
+        questions.checked(text)
+        source = "" if before else f"%%axon {without_fresh(' ' + line).strip()}".rstrip() + f"\n{text}"
+        if above:
+            order = None if not cell or cell.headless or not cell.exact else cell.above
+            before = f"The notebook so far:\n\n{kernel.scrollback(shell).above(order)}\n\n{before}"
+        prompt = Template(text, raw=bool(raw), before=before, after=AS_CODE * (form == "code"))
+        work = axon.start(prompt, options, activity, source)[1]
     try:
         if cell:
             result = _in_cell(work, activity, bool(quiet), live=not cell.headless)
@@ -88,6 +115,8 @@ def run(shell: "InteractiveShell", line: str, body: str) -> None:
     else:
         if into:
             shell.user_ns[into] = result
+        if form == "code" and not result.replayed:
+            shell.set_next_input(result.code)
 
 
 def _in_cell(work: Coroutine[Any, Any, Result], activity: Activity, quiet: bool, live: bool) -> Result:

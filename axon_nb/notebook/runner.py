@@ -8,11 +8,13 @@ from pathlib import Path
 from typing import Any
 
 import nbformat
+import zmq
 from jupyter_client.kernelspec import NoSuchKernel
 from nbclient import NotebookClient
 from nbclient.exceptions import CellExecutionError, DeadKernelError
 from nbformat import NotebookNode
 from tqdm import tqdm
+from traitlets.config import Config
 
 from axon_nb import settings
 from axon_nb.core.errors import AxonError, UsageError
@@ -74,6 +76,9 @@ def execute(path: Path, notebook: NotebookNode, forced: Mapping[str, str], keep_
             notebook,
             allow_errors=keep_going,
             record_timing=False,
+            config=Config(
+                {"KernelManager": {"transport_encryption": "auto" if zmq.has("curve") else "disabled"}}
+            ),
             resources={"metadata": {"path": str(path.resolve().parent)}},
             on_cell_executed=lambda **_: progress.update(),
         )

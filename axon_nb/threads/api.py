@@ -2,15 +2,19 @@
 
 from axon_nb import settings
 from axon_nb.agent import budget
+from axon_nb.core.errors import UsageError
+from axon_nb.core.tree import checked_name
 from axon_nb.core.turns import Json
 from axon_nb.store import connect
 from axon_nb.store.ops import threads
-from axon_nb.threads import seats
+from axon_nb.threads import agents, seats
 from axon_nb.threads.activity import Activity
-from axon_nb.threads.books import current_project
+from axon_nb.threads.agents import Agent
+from axon_nb.threads.books import current_folder, current_project
 from axon_nb.threads.frames import Entries
 from axon_nb.threads.handles import Thread
 from axon_nb.threads.senders import Sender
+from axon_nb.threads.sessions import Session
 
 
 class Axon(Sender):
@@ -28,6 +32,19 @@ class Axon(Sender):
         thread_id, name = connect(location).run(threads.find, project.locator, name)
         return Thread(thread_id, name, location, project, name)
 
+    def session(self, agent: Agent | str, *, key: str) -> Session:
+        """Create or reopen an agent's durable conversation for a key."""
+        location, project = settings.store(), current_project()
+        found = agents.find(agent, project, current_folder())
+        name = checked_name(f"{found.name}/{checked_name(key, 'session')}", "thread")
+        meta = {"agent": found.name, "session": key}
+        thread_id = connect(location).run(threads.open_thread, project._asdict(), name, meta)
+        thread = Thread(thread_id, name, location, project, name)
+        thread.mirror.refresh()
+        if thread.mirror.meta != meta:
+            raise UsageError(f"Thread {name!r} exists and is not this session's. Use another key.")
+        return Session(thread, found, key)
+
     def threads(self) -> list[Json]:
         """The project's threads, latest first."""
         return connect(settings.store()).run(threads.listing, current_project().locator)
@@ -43,7 +60,7 @@ class Axon(Sender):
         return budget.spent()
 
     def __repr__(self) -> str:
-        return "<axon: request, request_sync, stream, map, append, thread, threads>"
+        return "<axon: request, request_sync, stream, map, append, thread, threads, session>"
 
 
 axon = Axon()

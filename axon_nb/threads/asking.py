@@ -11,8 +11,9 @@ from axon_nb.core.calls import CallKind
 from axon_nb.core.placement import Place
 from axon_nb.core.results import Result
 from axon_nb.core.turns import Turn
+from axon_nb.store.ops.threads import check_writer
 from axon_nb.threads import live, misses, seats
-from axon_nb.threads.questions import Question
+from axon_nb.threads.questions import Question, for_thread
 from axon_nb.threads.seats import CellSeat, Seat
 from axon_nb.threads.sites import Site, Ticket, queued
 
@@ -45,18 +46,17 @@ async def ask(site: Site, questions: list[Question]) -> Result:
     activity = site.activity
     async with queued(site, len(questions)) as ticket:
         seat = await seated(site, ticket)
-        plans, line = await asyncio.to_thread(_plan, seat, ticket.index, questions)
+        questions, plans = await asyncio.to_thread(_plan, seat, ticket.index, questions)
 
         async def settle(at: int, place: Place, result: Result | None) -> Result:
             if result is None:
                 draft = activity.draft(first=at == 0)
-                result = await live.answer(
-                    seat, _kind(at), ticket.index + at, place, questions[at], line, draft
-                )
+                result = await live.answer(seat, _kind(at), ticket.index + at, place, questions[at], draft)
             elif at == 0:
                 for entry in result.entries:
                     if entry.kind != "user":
                         activity.changed(entry)
+            result = with_value(result, questions[at])
             if at == 0:
                 ticket.ends[site.branch] = result.turn.id
                 result = replace(result, notices=(*result.notices, *_notices(site, ticket, place, result)))
@@ -84,14 +84,15 @@ def _kind(at: int) -> CallKind:
 
 def _plan(
     seat: Seat, index: int, questions: list[Question]
-) -> tuple[list[tuple[Place, Result | None]], list[Turn]]:
-    """Each question's place and its replayed answer, and the history for those that have none."""
+) -> tuple[list[Question], list[tuple[Place, Result | None]]]:
+    """The questions as the thread's agent has them, and the place and the replayed answer of each."""
+    questions = admitted(seat, questions)
     with seat.mirror.lock:
         places: list[Place] = []
         for at, question in enumerate(questions):
-            fresh = not question.told and (question.fresh or seat.site.mode == "fresh")
+            fresh = not question.told and (question.setup.fresh or seat.site.mode == "fresh")
             place = seat.locate(index + at, question.hash)
-            if place.erased and not question.fresh:
+            if place.erased and not question.setup.fresh:
                 raise misses.erased(seat, place)
             place = replace(place, answer=None) if fresh else place
             if places and (place.answer is None or place.parent != places[0].parent):
@@ -114,10 +115,21 @@ def _plan(
                     result = seat.replay(_kind(at), index + at, place, question)
                     result = replace(result, notices=(*result.notices, *other_model(result.turn, question)))
             plans.append((place, result))
-        asks = [
-            place for (place, result), q in zip(plans, questions, strict=True) if not result and not q.told
-        ]
-        return plans, seat.mirror.line(asks[0].parent) if asks else []
+        return questions, plans
+
+
+def admitted(seat: Seat, questions: list[Question]) -> list[Question]:
+    """Refuse a call that the thread cannot take, before it is paid for."""
+    check_writer(seat.mirror.meta, seat.site.branch, seat.site.session)
+    return for_thread(questions, seat.mirror.name, seat.mirror.meta.get("agent"))
+
+
+def with_value(result: Result, question: Question) -> Result:
+    if (schema := question.setup.schema) is None:
+        return result
+    from axon_nb.agent import schemas
+
+    return replace(result, value=schemas.parse(schema, result.text))
 
 
 def frozen_answer(seat: Seat, place: Place) -> Turn | None:
@@ -129,7 +141,7 @@ def frozen_answer(seat: Seat, place: Place) -> Turn | None:
 
 
 def other_model(turn: Turn, question: Question) -> list[str]:
-    chosen = question.chosen_model
+    chosen = question.setup.chosen_model
     if not chosen or not turn.model or names.canonical(chosen) == turn.model:
         return []
     return [
@@ -151,6 +163,12 @@ async def mark(site: Site, up: int = 0) -> str | None:
     def find(seat: Seat, index: int) -> str | None:
         with seat.mirror.lock:
             place = seat.locate(index)
+            if place.blocked and site.mode == "frozen":  # the cells above gave answers that are not stored
+                before = place.previous
+                place = replace(place, anchor=before.anchor_id, parent=before.parent_id) if before else place
+                turn = before.turn_id if before else place.parent
+                seat.note("mark", index, replace(place, answer=turn), stored=True)
+                return turn
             misses.check_above(seat, place)
             place = seat.grounded(place)
             turn = next(islice(seat.mirror.tree.upwards(place.parent), up, None), None)

@@ -5,6 +5,7 @@ import threading
 from collections import Counter
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
+from itertools import takewhile
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -96,6 +97,10 @@ class Cell:
     watch: Callable[[], Activity] = Activity
     calls: Counter[str] = field(default_factory=Counter)
 
+    @property
+    def above(self) -> list[str]:
+        return list(takewhile(lambda cell: cell != self.id, self.order or ()))
+
 
 @dataclass
 class Host:
@@ -111,6 +116,11 @@ class Host:
 host = Host()
 
 
+def current_folder() -> Path:
+    """The folder of the notebook or script, else the working directory."""
+    script = projects.script()
+    return host.folder() or (script.parent if script else Path.cwd())
+
+
 def current_project() -> projects.Project:
-    folder = host.folder()
-    return projects.containing(folder) if folder else projects.of_process()
+    return projects.containing(current_folder())

@@ -1,6 +1,7 @@
 """Tables in and out: the rows that `map` takes, and entries as a DataFrame."""
 
 from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import fields, is_dataclass
 from itertools import islice
 from typing import TYPE_CHECKING, Any
 
@@ -53,17 +54,36 @@ def rows_of(rows: Any) -> tuple["pd.DataFrame", list[dict[str, Any]]]:
 
 
 def with_answers(frame: "pd.DataFrame", outcomes: Sequence[Result | AxonError]) -> "pd.DataFrame":
-    """Adds `reply` and `error`. A column that the input has keeps its name, and the new one gains `_`."""
-    added: dict[str, list[Any]] = {
-        "reply": [o.text if isinstance(o, Result) else None for o in outcomes],
-        "error": [_error(outcome) for outcome in outcomes],
-    }
+    """Adds `reply`, or the fields of a schema, and `error`. A name that the input has gains `_`."""
+    records = [_fields(o.value) if isinstance(o, Result) else {} for o in outcomes]
+    names = dict.fromkeys(name for record in records for name in record)
+    added: list[tuple[str, Any]] = [
+        (name, _typed([record.get(name) for record in records])) for name in names
+    ]
+    if not names:
+        added.append(("reply", [o.text if isinstance(o, Result) else None for o in outcomes]))
+    added.append(("error", [_error(outcome) for outcome in outcomes]))
     frame = frame.copy()
-    for name, values in added.items():
+    for name, values in added:
         while name in frame.columns:
             name += "_"
         frame[name] = values
     return frame
+
+
+def _fields(value: Any) -> Mapping[str, Any]:
+    if value is None or isinstance(value, Mapping):
+        return value or {}
+    if is_dataclass(value):
+        return {field.name: getattr(value, field.name) for field in fields(value)}
+    return dict(value) if hasattr(value, "model_dump") else {"reply": value}
+
+
+def _typed(values: list[Any]) -> Any:
+    """A row that failed leaves a gap, which must not turn whole numbers into floats."""
+    import pandas as pd
+
+    return pd.Series(values, dtype=object).convert_dtypes().array
 
 
 def _error(outcome: Result | AxonError) -> str | None:

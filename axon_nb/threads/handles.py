@@ -5,20 +5,26 @@ from dataclasses import dataclass, replace
 from itertools import islice
 from typing import TYPE_CHECKING, Any
 
+from axon_nb.core import notes
 from axon_nb.core.errors import UsageError
 from axon_nb.core.results import Result
 from axon_nb.core.tree import MAIN, ROOT, checked_name
-from axon_nb.core.turns import Turn
+from axon_nb.core.turns import Entry, Turn
 from axon_nb.store.ops import threads
-from axon_nb.threads import asking, erasure, loop, mirror
+from axon_nb.threads import asking, erasure, loop, memory, mirror, questions
 from axon_nb.threads.activity import Activity
 from axon_nb.threads.frames import Entries
 from axon_nb.threads.projects import Project
-from axon_nb.threads.senders import Ref, Sender, ref_of
+from axon_nb.threads.senders import Ref, Sender, ref_of, scope
 from axon_nb.threads.sites import Site
 
 if TYPE_CHECKING:
     from axon_nb.core.diff import Diff, Line
+    from axon_nb.core.templates import Template
+    from axon_nb.threads.previews import Preview
+
+NOT_OPTIONS = ("schema", "tools", "agent", "instructions")
+"""Among a turn's settings, the descriptions of objects that only the caller can give again."""
 
 
 @dataclass(frozen=True)
@@ -104,7 +110,8 @@ class Thread(Sender):
         if site.branch == self.branch:
             raise UsageError(f"This handle is on {name!r} already. Give the fork a new name.")
         tip = self._mark(site)
-        self.mirror.store.run(threads.fork, self.id, site.branch, tip)
+        if self._is_stored(tip):
+            self.mirror.store.run(threads.fork, self.id, site.branch, tip)
         return self.on(name)
 
     def select(self, line: Ref) -> "Thread":
@@ -126,8 +133,13 @@ class Thread(Sender):
         return loop.run(asking.mark(site, up))
 
     def _move(self, tip: str | None) -> "Thread":
-        self.mirror.store.run(threads.move, self.id, self.branch, tip, None)
+        if self._is_stored(tip):
+            self.mirror.store.run(threads.move, self.id, self.branch, tip, None)
         return self
+
+    def _is_stored(self, tip: str | None) -> bool:
+        """In frozen mode, a cell may follow a recorded answer that was not committed."""
+        return tip is None or tip in self.mirror.tree.nodes
 
     def rename(self, branch: str, to: str) -> None:
         """Give a branch another name."""
@@ -147,9 +159,38 @@ class Thread(Sender):
         if old.entries and (who := old.entries[0].data.get("participant")):
             kind = old.entries[0].kind
             return self.tell(prompt, None if who == kind else who, kind, options | where)
-        return self.start(prompt, {"model": old.meta.get("named_model"), **old.settings, **options, **where})[
-            1
-        ]
+        kept = {name: value for name, value in old.settings.items() if name not in NOT_OPTIONS}
+        return self.start(prompt, {"model": old.meta.get("named_model"), **kept, **options, **where})[1]
+
+    @property
+    def notes(self) -> str:
+        """The branch's Context Document."""
+        return memory.recall(self.mirror, self.find(), None).document
+
+    @property
+    def note_versions(self) -> list[Entry]:
+        """The Context Document after each change on this branch, oldest first."""
+        line = [turn.id for turn in self.turns]
+        ids = (each for turn in line for each in (turn, *self.mirror.tree.answers(turn, notes.SUMMARY)[-1:]))
+        versions: list[Entry] = []
+        for change in notes.edits(self.mirror.turns(list(ids))):
+            text = notes.document([*versions[-1:], change])
+            versions.append(replace(change, text=text, data={"type": "document"}))
+        return versions
+
+    def set_notes(self, text: str) -> Result:
+        """Replace the Context Document. The edit is a turn, so it branches and replays like any other."""
+        return loop.run(asking.ask(self.site({}), [questions.noted("document", text)]))
+
+    def add_note(self, text: str) -> Result:
+        return loop.run(asking.ask(self.site({}), [questions.noted("addition", text)]))
+
+    def context(self, prompt: "str | Template" = "(your next prompt)", **options: Any) -> "Preview":
+        """What a request with these options would send. Nothing is sent."""
+        from axon_nb.threads.previews import preview
+
+        site = self.site(options, Activity())
+        return loop.run(preview(site, questions.asked(prompt, options, scope(site))[0]))
 
     def diff(self, a: "Ref | Thread | None" = None, b: "Ref | Thread | None" = None) -> "Diff":
         """Compare two lines: branches, turns, or handles on other threads.

@@ -6,10 +6,9 @@ from dataclasses import replace
 
 from axon_nb import settings
 from axon_nb.agent import local, names
-from axon_nb.agent.request import Request
 from axon_nb.core.calls import CallKind
 from axon_nb.core.draft import Draft
-from axon_nb.core.errors import AxonError, ModelError
+from axon_nb.core.errors import AxonError, ContextOverflow, ModelError
 from axon_nb.core.placement import Place
 from axon_nb.core.results import Result
 from axon_nb.core.turns import Entry, Status, Turn, Usage
@@ -26,85 +25,76 @@ async def answer(
     index: int,
     place: Place,
     question: Question,
-    line: list[Turn],
     draft: Draft,
     row: tuple[str, int] | tuple[None, None] = (None, None),
 ) -> Result:
-    """Get a complete turn on top of `line`, and store it. `row` is a `map` row's batch and position."""
+    """Get a complete turn, and store it. `row` is a `map` row's batch and position."""
     started = time.perf_counter()
 
-    def written(status: Status, *more: Entry) -> Turn:
-        return Turn(
-            (question.prompt, *draft.entries, *more),
+    def commit(kind: CallKind | None, status: Status, *more: Entry) -> tuple[Turn, "asyncio.Future[Result]"]:
+        prompt, blobs = question.packed
+        turn = Turn(
+            (prompt, *draft.entries, *more),
             place.parent,
             status,
-            question.prompt.author if question.told else settings.author(),
+            prompt.author if question.told else settings.author(),
             draft.model,
-            question.named,
-            draft.usage,
+            question.setup.shown,
+            Usage() if question.told else draft.usage,
             time.perf_counter() - started,
             draft.meta | question.meta,
             question.hash,
             batch=row[0],
             position=row[1],
         )
+        return turn, asyncio.ensure_future(
+            asyncio.to_thread(seat.commit, kind, index, place, turn, blobs | draft.blobs)
+        )
 
     try:
-        await _ask(seat, question, line, draft)
+        notices = [] if question.told else await _ask(seat, place.parent, question, draft)
     except (AxonError, asyncio.CancelledError) as error:
-        if isinstance(error, ModelError | asyncio.CancelledError) or draft.entries:
+        if draft.entries or (draft.model and isinstance(error, ModelError | asyncio.CancelledError)):
             stopped = isinstance(error, asyncio.CancelledError)
-            turn = written("interrupted") if stopped else written("failed", Entry("error", str(error)))
-            await _keep_unfinished(seat, place, turn, question)
+            turn, saving = (
+                commit(None, "interrupted") if stopped else commit(None, "failed", Entry("error", str(error)))
+            )
+            if draft.entries and turn.batch is None:
+                seat.site.activity.results.append(seat.result(turn))
+            await asyncio.gather(saving, return_exceptions=True)  # the first failure is the one to report
         raise
-    turn = written("complete")
+    turn, saving = commit(kind, "complete")
     try:
-        result = await asyncio.to_thread(_commit, seat, kind, index, place, turn, question)
+        result = await saving
     except AxonError as error:
         seat.site.activity.results.append(seat.result(turn, notices=("This answer was not saved.",)))
         error.add_note(f"The answer, which was not saved:\n{turn.text}")
         raise
-    notices = list(result.notices)
-    if not question.told:
-        notices += [MISSING_CONTEXT] * any(turn.status == "placeholder" for turn in line)
-        if _unsaid and turn.model == names.canonical("local"):
-            notices.append(_unsaid.pop())
-    return replace(result, notices=tuple(notices))
+    if _unsaid and turn.model == names.canonical("local"):
+        notices.append(_unsaid.pop())
+    return replace(result, notices=(*result.notices, *notices))
 
 
-async def _ask(seat: Seat, question: Question, line: list[Turn], draft: Draft) -> None:
-    if question.told:
-        draft.usage = Usage()
-        return
+async def _ask(seat: Seat, parent: str | None, question: Question, draft: Draft) -> list[str]:
+    """Fill the draft, and return what the user should know about its context."""
     from axon_nb.agent.ask import ask
+    from axon_nb.threads import memory, requests
 
-    chosen, cell = question.chosen_model, seat.site.cell
-    named = dict(question.named)
-    request = Request(
-        question.prompt,
-        [turn for turn in line if turn.status == "complete"],
-        chosen or "local",
-        named.pop("system", None),
-        named,
-        may_download=bool(chosen) or not (cell and cell.headless),
-        named=bool(chosen),
-    )
-    await ask(request, draft)
-
-
-def _commit(
-    seat: Seat, kind: CallKind | None, index: int, place: Place, turn: Turn, question: Question
-) -> Result:
-    result = seat.commit(kind, index, place, turn, question)
-    if kind:
-        seat.note(kind, index, place, turn, stored=True)
-    return result
-
-
-async def _keep_unfinished(seat: Seat, place: Place, turn: Turn, question: Question) -> None:
-    """It is shown in any case. If the store fails too, the first failure is the one to report."""
-    if turn.batch is None and any(entry.kind not in ("user", "error") for entry in turn.entries):
-        seat.site.activity.results.append(seat.result(turn))
-    await asyncio.gather(
-        asyncio.to_thread(seat.commit, None, 0, place, turn, question), return_exceptions=True
-    )
+    prepared, summarised = await requests.fitted(seat, parent, question, draft.say)
+    try:
+        await ask(prepared.request, draft)
+    except ContextOverflow:
+        # The window is unknown or the guess was low, so the size that failed stands in for the window.
+        used = sum(memory.tokens(turn.entries) for turn in prepared.request.history)
+        if draft.entries or used <= prepared.beside:
+            raise
+        prepared, more = await requests.fitted(seat, parent, question, draft.say, used + prepared.beside)
+        summarised += more
+        await ask(prepared.request, draft)
+    notices = [MISSING_CONTEXT] * any(turn.status == "placeholder" for turn in prepared.memory.recent)
+    if summarised:
+        notices.append(
+            f"To fit the model's limit, earlier turns ({summarised:,}) now go as a summary and the Context"
+            " Document. They are still stored. `%axon context` shows what is sent."
+        )
+    return notices

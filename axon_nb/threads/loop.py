@@ -2,10 +2,14 @@
 
 import asyncio
 import os
+import signal
 import threading
-from collections.abc import Callable, Coroutine
+from collections import deque
+from collections.abc import Callable, Coroutine, Iterator
 from concurrent.futures import Future, wait
-from typing import Any, TypeVar
+from contextlib import contextmanager
+from contextvars import Context, ContextVar
+from typing import Any, Generic, TypeVar
 
 from axon_nb.core.errors import UsageError
 
@@ -27,24 +31,59 @@ def _loop() -> asyncio.AbstractEventLoop:
     return _loops[pid]
 
 
-def _start(work: Coroutine[Any, Any, T]) -> tuple[Future[T], Callable[[], object]]:
-    """A future that is done only once the work has ended, even if cancelled, and the way to cancel it."""
-    loop, tasks = _loop(), []
-    ended: Future[T] = Future()
-    ended.set_running_or_notify_cancel()
+class _Job(Generic[T]):
+    """Work on the loop. `ended` is done only once the work has ended, even if it was cancelled."""
 
-    def finish(task: asyncio.Task[T]) -> None:
+    def __init__(self, work: Coroutine[Any, Any, T]) -> None:
+        self.ended: Future[T] = Future()
+        self.ended.set_running_or_notify_cancel()
+        self.errands: deque[tuple[Callable[[], Any], Future[Any]]] = deque()
+        self._loop, context = _loop(), Context()
+        context.run(_job.set, _job.get(self))  # a call that a tool makes is served by the tool's caller
+        self._loop.call_soon_threadsafe(self._begin, work, context)
+
+    def _begin(self, work: Coroutine[Any, Any, T], context: Context) -> None:
+        self._task = self._loop.create_task(work, context=context)
+        self._task.add_done_callback(self._finish)
+
+    def _finish(self, task: asyncio.Task[T]) -> None:
         if error := asyncio.CancelledError() if task.cancelled() else task.exception():
-            ended.set_exception(error)
+            self.ended.set_exception(error)
         else:
-            ended.set_result(task.result())
+            self.ended.set_result(task.result())
 
-    def begin() -> None:
-        tasks.append(loop.create_task(work))
-        tasks[0].add_done_callback(finish)
+    def cancel(self) -> None:
+        self._loop.call_soon_threadsafe(lambda: self._task.cancel())
 
-    loop.call_soon_threadsafe(begin)
-    return ended, lambda: loop.call_soon_threadsafe(lambda: tasks[0].cancel())
+    def serve(self) -> None:
+        while self.errands:
+            errand, done = self.errands.popleft()
+            if done.set_running_or_notify_cancel():
+                with _interruptible():
+                    done.set_result(errand())
+
+
+_job: ContextVar[_Job[Any]] = ContextVar("job")
+
+
+async def on_caller(errand: Callable[[], T]) -> T:
+    """Run something on the thread that made the call. A kernel's `input` works only there."""
+    _job.get().errands.append((errand, done := Future[T]()))
+    return await asyncio.wrap_future(done)
+
+
+@contextmanager
+def _interruptible() -> Iterator[None]:
+    """In a cell that has `await`, ipykernel only asks its loop to cancel, which a blocked loop never does."""
+    handler = signal.getsignal(signal.SIGINT)
+    is_main = threading.current_thread() is threading.main_thread()
+    if swap := is_main and str(getattr(handler, "__module__", "")).startswith("ipykernel"):
+        signal.signal(signal.SIGINT, signal.default_int_handler)
+    try:
+        yield
+    finally:
+        if swap:
+            signal.signal(signal.SIGINT, handler)
 
 
 def run(work: Coroutine[Any, Any, T], tick: Callable[[], None] = lambda: None) -> T:
@@ -54,25 +93,29 @@ def run(work: Coroutine[Any, Any, T], tick: Callable[[], None] = lambda: None) -
         raise UsageError(
             "An async tool cannot make a blocking call. Await it, or make the tool a plain function."
         )
-    ended, cancel = _start(work)
+    job = _Job(work)
     try:
-        while not wait([ended], TICK).done:
-            tick()
+        with _interruptible():
+            while not wait([job.ended], TICK).done:
+                tick()
+                job.serve()
     except BaseException:
-        cancel()
-        wait([ended], GRACE)
+        job.cancel()
+        wait([job.ended], GRACE)
         raise
-    return ended.result()
+    return job.ended.result()
 
 
 async def join(work: Coroutine[Any, Any, T]) -> T:
-    """Await the work from any loop."""
-    ended, cancel = _start(work)
-    waiter = asyncio.wrap_future(ended)
+    """Await the work from any loop. It wakes often, since an idle kernel loop misses an interrupt."""
+    job = _Job(work)
+    waiter = asyncio.wrap_future(job.ended)
     waiter.add_done_callback(lambda done: done.cancelled() or done.exception())
     try:
-        return await asyncio.shield(waiter)
-    except asyncio.CancelledError:
-        cancel()
+        while not (await asyncio.wait([waiter], timeout=2 * TICK))[0]:
+            job.serve()
+    except BaseException:
+        job.cancel()
         await asyncio.wait([waiter], timeout=GRACE)
         raise
+    return waiter.result()

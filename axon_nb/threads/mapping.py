@@ -10,7 +10,7 @@ from axon_nb.core.placement import Place
 from axon_nb.core.results import Result
 from axon_nb.core.turns import Turn, new_id
 from axon_nb.threads import asking, live, misses
-from axon_nb.threads.questions import Question
+from axon_nb.threads.questions import Question, for_thread
 from axon_nb.threads.seats import CellSeat, Seat
 from axon_nb.threads.sites import Site, queued
 
@@ -29,19 +29,21 @@ async def run(site: Site, questions: list[Question], concurrency: int) -> list[O
             await rows.ask(concurrency)
         finally:
             await asyncio.to_thread(rows.report)
-        return [rows.outcomes[question.hash] for question in questions]
+        found = ((rows.outcomes[question.hash], question) for question in rows.questions)
+        return [asking.with_value(o, question) if isinstance(o, Result) else o for o, question in found]
 
 
 class _Rows:
     def __init__(self, seat: Seat, index: int, questions: list[Question]) -> None:
-        self.seat, self.index, self.questions = seat, index, questions
+        self.seat, self.index = seat, index
+        self.questions = questions = for_thread(questions, seat.mirror.name, seat.mirror.meta.get("agent"))
         self.outcomes: dict[str, Outcome] = {}
         self.first: dict[str, int] = {}
         for row, question in enumerate(questions):
             self.first.setdefault(question.hash, row)
         with seat.mirror.lock:
             self.place = seat.locate(index)
-            if self.place.erased and not questions[0].fresh:
+            if self.place.erased and not questions[0].setup.fresh:
                 raise misses.erased(seat, self.place)
             if not self.place.blocked:
                 self.place = seat.grounded(self.place)
@@ -49,11 +51,10 @@ class _Rows:
             self.missing = [row for request, row in self.first.items() if request not in self.outcomes]
             if self.missing:
                 misses.check(seat, self.place, questions[self.missing[0]])
-            self.line = seat.mirror.line(self.place.parent) if self.missing else []
 
     def _replay(self) -> None:
         seat, place, tree = self.seat, self.place, self.seat.mirror.tree
-        fresh = self.questions[0].fresh or seat.site.mode == "fresh"
+        fresh = self.questions[0].setup.fresh or seat.site.mode == "fresh"
         found = {request: tree.answers(place.parent, request) for request in ([] if fresh else self.first)}
         latest = [rows[-1] for turns in found.values() if (rows := [t for t in turns if tree.nodes[t].batch])]
         stored = {turn.request_hash: turn for turn in seat.mirror.turns(latest)}
@@ -70,7 +71,7 @@ class _Rows:
             )
             if request in stored:
                 result = seat.replayed(stored[request])
-            elif erased and not question.fresh:
+            elif erased and not question.setup.fresh:
                 self.outcomes[request] = ErasedError("This row's turn was redacted. fresh=True asks again.")
                 continue
             elif turn and not place.blocked:
@@ -125,7 +126,7 @@ class _Rows:
                 question, draft = self.questions[row], activity.draft()
                 try:
                     self.outcomes[question.hash] = await live.answer(
-                        self.seat, None, 0, self.place, question, self.line, draft, (self.batch, row)
+                        self.seat, None, 0, self.place, question, draft, (self.batch, row)
                     )
                 except ModelError as error:
                     self.outcomes[question.hash] = error

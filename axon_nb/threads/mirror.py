@@ -23,6 +23,7 @@ class Mirror:
         self.lock = threading.RLock()
         self.tree = Tree()
         self.version = self.erasures = 0
+        self.meta: Json = {}
         self._turns: dict[str, Turn] = {}
 
     def refresh(self) -> Tree:
@@ -37,7 +38,7 @@ class Mirror:
             self.tree, self._turns = Tree(), {}
         for node in changes["nodes"]:
             self.tree.add(Node(*node))
-        self.tree.branches = changes["branches"]
+        self.tree.branches, self.meta = changes["branches"], changes["meta"]
         self.version, self.erasures = changes["version"], changes["erasures"]
 
     def turns(self, ids: Sequence[str]) -> list[Turn]:

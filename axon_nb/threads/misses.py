@@ -40,7 +40,7 @@ def check(seat: Seat, place: Place, question: Question) -> None:
     check_above(seat, place)
     if question.told:
         return
-    if not question.fresh and (damage := cell.book.damage.get(cell.id) or cell.book.damage.get("")):
+    if not question.setup.fresh and (damage := cell.book.damage.get(cell.id) or cell.book.damage.get("")):
         raise ReplayMiss(damage)
     change = _change(seat, place, question)
     if mode in NEVER_ASK:
@@ -48,7 +48,7 @@ def check(seat: Seat, place: Place, question: Question) -> None:
             f"{cell.name} has no recorded answer on thread {seat.mirror.name!r}: {change}."
             f"\nThe mode is {mode}, so no model was asked. To ask, run it with AXON_MODE=auto."
         )
-    if question.chosen_model is None:
+    if question.setup.chosen_model is None:
         before = seat.earlier_turn(place) or next(iter(seat.ledger.recorded.values()), None)
         if before and before.model and before.model != names.canonical("local"):
             raise ReplayMiss(
@@ -60,7 +60,7 @@ def check(seat: Seat, place: Place, question: Question) -> None:
 
 def _change(seat: CellSeat, place: Place, question: Question) -> str:
     previous = place.previous
-    if question.fresh or seat.site.mode == "fresh":
+    if question.setup.fresh or seat.site.mode == "fresh":
         return "a fresh answer was asked for"
     if previous is None:
         return "it is new, or its text or a cell above has changed"

@@ -41,14 +41,7 @@ def at_folder(folder: Path) -> Project:
 
 
 def script() -> Path | None:
-    """The user's running script. An installed program, such as `axon` or `pytest`, is not one."""
+    """The user's running script. A program such as `axon`, or a module run with `-m`, is not one."""
     main = sys.modules.get("__main__")
     path = Path(getattr(main, "__file__", None) or "")
-    if path.suffix != ".py" or not {"site-packages", "dist-packages"}.isdisjoint(path.parts):
-        return None
-    return path.resolve()
-
-
-def of_process() -> Project:
-    path = script()
-    return containing(path.parent if path else Path.cwd())
+    return path.resolve() if path.suffix == ".py" and not getattr(main, "__spec__", None) else None

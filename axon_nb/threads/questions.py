@@ -1,110 +1,137 @@
 """What a call asks, and the hash that says when two calls ask the same."""
 
-from collections.abc import Mapping
+import hashlib
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field, replace
 from functools import cached_property
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from axon_nb import settings
-from axon_nb.agent.request import SETTINGS, check_settings
-from axon_nb.core.errors import UsageError, suggest
+from axon_nb.core import notes
+from axon_nb.core.errors import UsageError
 from axon_nb.core.hashing import digest
+from axon_nb.core.templates import Template
 from axon_nb.core.turns import Entry, Json, clean
+from axon_nb.threads import setups
+from axon_nb.threads.setups import Scope, Setup
+
+if TYPE_CHECKING:
+    from axon_nb.context import File
 
 MAX_PROMPT = 10_000_000
-MAX_SAMPLES = 64
-OPTIONS = ("thread", "branch", "after", "model", "system", "n", "fresh")
 
 
 @dataclass(frozen=True)
 class Question:
-    """`model` and `named` are what the call or `%axon config` stated. `blobs` is base64 by hash.
+    """`files` came with the prompt's variables. A question that is `told` needs no answer.
 
-    A question that is `told` is a message that needs no answer.
+    `source` is the text of the magic's cell, kept so that an earlier version can be put back.
     """
 
-    prompt: Entry
-    model: str | None = None
-    named: Json = field(default_factory=dict)
-    sample: int = 0
-    fresh: bool = False
+    said: Entry
+    setup: Setup = field(default_factory=Setup)
+    files: tuple["File", ...] = ()
     told: bool = False
-    blobs: dict[str, str] = field(default_factory=dict)
+    source: str = ""
 
     @cached_property
     def hash(self) -> str:
-        """Covers what the notebook states, and nothing that belongs to the machine."""
-        said = {"kind": self.prompt.kind, "text": self.prompt.text, "data": self.prompt.data}
-        stated = {"prompt": said, "model": self.model, "named": self.named, "sample": self.sample}
-        return digest({key: value for key, value in stated.items() if value})
+        said = {"kind": self.said.kind, "text": self.said.text, "data": self.said.data}
+        shown = {"shown": [file.identity for file in self.files]} if self.files else {}
+        return digest({"prompt": said, **shown, **self.setup.identity})
+
+    @cached_property
+    def packed(self) -> tuple[Entry, dict[str, bytes]]:
+        """The prompt with its attachments, and their bytes by hash. A replay never needs it."""
+        return with_files(self.said, (*self.setup.files, *self.files))
 
     @property
     def meta(self) -> Json:
-        return {"named_model": self.model} if self.model else {}
-
-    @property
-    def chosen_model(self) -> str | None:
-        """The model that would answer, unless that is only the default."""
-        return settings.get("model_override") or self.model or settings.chosen("model")
+        meta = {"named_model": self.setup.model or self.setup.stated_model, "source": self.source}
+        return {key: value for key, value in meta.items() if value}
 
 
-def asked(prompt: object, options: Mapping[str, Any]) -> list[Question]:
-    """One question for each model and sample."""
-    defaults = {name: value for name, value in settings.stated.items() if name not in settings.KNOWN}
-    named = {name: value for name, value in (defaults | dict(options)).items() if value is not None}
-    models = named.pop("model", None) or settings.stated.get("model")
-    samples, fresh = named.pop("n", 1), bool(named.pop("fresh", False))
-    check(named)
-    if isinstance(models, str):
-        models = [model.strip() for model in models.split(",")]
-    if models is not None and not (
-        isinstance(models, list | tuple) and all(m and isinstance(m, str) for m in models)
-    ):
-        raise UsageError("model takes a name such as openai:gpt-5, or several with commas between them.")
-    models = list(dict.fromkeys(models or [None]))
-    if type(samples) is not int or not 0 < samples * len(models) <= MAX_SAMPLES:
-        raise UsageError(f"n must be a whole number, and one call gives 1 to {MAX_SAMPLES} answers in all.")
-    named = {name: _plain(value) for name, value in named.items()}
-    entry = Entry("user", _checked(prompt), settings.author())
+def with_files(entry: Entry, files: Iterable["File"]) -> tuple[Entry, dict[str, bytes]]:
+    blobs: dict[str, bytes] = {}
+
+    def store(data: bytes | None) -> str | None:
+        if data is not None:
+            blobs[key := hashlib.sha256(data).hexdigest()] = data
+        return None if data is None else key
+
+    described = []
+    for file in files:
+        text = None if file.text is None else clean(file.text).encode()
+        keys = {"blob": store(file.data), "text": store(text), "size": len(text or b"")}
+        described.append({"name": clean(file.name), "media_type": file.media_type, **keys})
+    return (
+        replace(entry, data=entry.data | {"files": described, "blobs": list(blobs)}) if described else entry
+    ), blobs
+
+
+def asked(prompt: object, options: Mapping[str, Any], scope: Scope | None = None) -> list[Question]:
+    """One question for each model and sample. A Template is filled in, and a string is sent as it is."""
+    files: list[File] = []
+    named: dict[str, Any] = {}
+    if isinstance(prompt, Template) and scope:
+        named = {name: scope.names[name] for name in prompt.expressions if name in scope.names}
+        prompt, files = filled(prompt, scope.names)
+    text = checked(prompt)
     return [
-        Question(Entry("user", entry.text, entry.author), model, named, sample, fresh)
-        for model in models
-        for sample in range(samples)
+        Question(
+            Entry("user", text, settings.author()),
+            replace(setup, variables=named | dict(setup.variables)),
+            tuple(files),
+        )
+        for setup in setups.stated(options, scope)
     ]
+
+
+def filled(template: Template, names: Mapping[str, Any]) -> tuple[str, list["File"]]:
+    """The text, and the images that its variables stand for."""
+    files: list[File] = []
+
+    def show(expression: str, value: Any) -> str:
+        from axon_nb.context import describe
+
+        shown = describe(expression, value)
+        files.extend(shown.files)
+        return shown.text
+
+    return template.fill(names, show), files
 
 
 def told(text: object, author: str | None, kind: str) -> Question:
     if kind not in ("user", "assistant"):
         raise UsageError(f"A message is of the kind 'user' or 'assistant', not {kind!r}.")
-    entry = Entry("user" if kind == "user" else "assistant", _checked(text), author or settings.author())
+    entry = Entry("user" if kind == "user" else "assistant", checked(text), author or settings.author())
     return Question(replace(entry, data={"participant": clean(author or kind)}), told=True)
 
 
-def check(named: Mapping[str, Any]) -> None:
-    """Refuse a bad `system`, model setting or option name."""
-    if not isinstance(named.get("system", ""), str):
-        raise UsageError("system takes text.")
-    given = {name: value for name, value in named.items() if name != "system"}
-    for name in given.keys() - SETTINGS.keys():
-        if hint := suggest(name, [*OPTIONS, "into", *SETTINGS]) if "_" not in name else "":
-            raise UsageError(f"{name!r} is not an option.{hint}")
-    check_settings(given)
-    try:
-        digest(given)
-    except (TypeError, ValueError, RecursionError):
+def noted(kind: notes.NoteType, text: object) -> Question:
+    if not isinstance(text, str) or len(text) > notes.MAX_NOTE:
         raise UsageError(
-            "Model settings are stored with the turn, so they must be plain JSON values."
-        ) from None
+            f"The Context Document takes up to {notes.MAX_NOTE:,} characters. Attach more as a file."
+        )
+    return Question(notes.note(kind, text, settings.author(), by_user=True), told=True)
 
 
-def _plain(value: Any) -> Any:
-    """One spelling for values that mean the same, so that they hash alike."""
-    if isinstance(value, float) and value.is_integer():
-        return int(value)
-    return clean(value) if isinstance(value, str) else list(value) if isinstance(value, tuple) else value
+def for_thread(questions: list[Question], thread: str, agent: str | None) -> list[Question]:
+    """A thread stays with the agent that began it, whether or not the call names it."""
+    given = questions[0].setup.agent
+    if agent is None or questions[0].told or (given and given.name == agent):
+        return questions
+    if given:
+        raise UsageError(
+            f"Thread {thread!r} belongs to agent {agent!r}. Give {given.name!r} a thread of its own."
+        )
+    merged = {
+        id(setup): setup.with_agent(agent) for setup in {id(q.setup): q.setup for q in questions}.values()
+    }
+    return [replace(question, setup=merged[id(question.setup)]) for question in questions]
 
 
-def _checked(prompt: object) -> str:
+def checked(prompt: object) -> str:
     if not isinstance(prompt, str):
         raise UsageError(f"A prompt is text, not {type(prompt).__name__}. Pass str(value).")
     if not prompt.strip():

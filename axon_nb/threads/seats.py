@@ -1,5 +1,6 @@
 """Finding a call's parent, and putting its turn there: at the head, or where the notebook's cells say."""
 
+import base64
 import os
 from contextlib import nullcontext, suppress
 from dataclasses import replace
@@ -79,7 +80,7 @@ class Seat:
         return Result(turn, self.mirror.name, self.mirror.id, self.site.branch, **fields)  # type: ignore[arg-type]
 
     def commit(
-        self, kind: CallKind | None, index: int, place: Place, turn: Turn, question: Question
+        self, kind: CallKind | None, index: int, place: Place, turn: Turn, blobs: dict[str, bytes]
     ) -> Result:
         """Store a turn: a `turn` on the branch, a `sibling` beside it, and anything else on no branch."""
         branch = self.site.branch
@@ -89,7 +90,12 @@ class Seat:
         if passed and turn.recorded_id:
             landing = "beside"
         origin = self.origin(kind, index, place, turn.id)
-        receipt, left = self.mirror.commit(turn, branch, self.seen, landing, origin, question.blobs)
+        if self.site.session:
+            turn = replace(turn, meta=turn.meta | {"session": True})
+        encoded = {key: base64.b64encode(data).decode() for key, data in blobs.items()}
+        receipt, left = self.mirror.commit(turn, branch, self.seen, landing, origin, encoded)
+        if kind:
+            self.note(kind, index, place, turn, stored=True)
         notices = []
         if left and passed:
             ids = ", ".join(turn[:8] for turn in passed[:5]) + (", ..." if passed[5:] else "")
@@ -112,17 +118,18 @@ class Seat:
         self, kind: CallKind | None, index: int, place: Place, recorded: Turn, question: Question
     ) -> Result:
         """Commit a recorded reply, under a new id, to the request that was resolved here."""
+        prompt, blobs = question.packed
         turn = replace(
             recorded,
-            entries=(replace(question.prompt, time=recorded.time), *recorded.entries),
+            entries=(replace(prompt, time=recorded.time), *recorded.entries),
             parent_id=place.parent,
             author=settings.author(),
-            settings=question.named,
+            settings=question.setup.shown,
             meta=recorded.meta | question.meta,
             recorded_id=recorded.id,
             id=digest([self.mirror.id, place.parent, recorded.id])[:24],
         )
-        return self.commit(kind, index, place, turn, question)
+        return self.commit(kind, index, place, turn, blobs)
 
     def replayed(self, turn: Turn) -> Result:
         receipt = self.mirror.receipt(turn, self.site.branch)
@@ -215,9 +222,7 @@ class CellSeat(Seat):
         """Give the answer that `place` found, and bring the branch to it if that is allowed."""
         assert place.answer is not None
         if recorded := self.ledger.recorded.get(place.answer):
-            result = self.restore(kind, index, place, recorded, question)
-            self.note(kind, index, place, result.turn, stored=True)
-            return result
+            return self.restore(kind, index, place, recorded, question)
         turn = self.mirror.turn(place.answer)
         self.note(kind, index, place, turn)
         if kind == "turn":

@@ -2,7 +2,7 @@
 
 import asyncio
 from collections import ChainMap
-from collections.abc import AsyncGenerator, Coroutine
+from collections.abc import AsyncGenerator, Callable, Coroutine
 from dataclasses import replace
 from typing import TYPE_CHECKING, Any
 
@@ -12,9 +12,11 @@ from axon_nb.core.results import Receipt, Result
 from axon_nb.core.templates import Template
 from axon_nb.core.tree import MAIN, checked_name
 from axon_nb.core.turns import Entry, Turn
-from axon_nb.threads import asking, frames, loop, mapping, projects, prompts, questions, seats
+from axon_nb.threads import asking, frames, loop, mapping, projects, questions, seats
 from axon_nb.threads.activity import Activity
-from axon_nb.threads.books import current_project, host
+from axon_nb.threads.books import current_folder, current_project, host
+from axon_nb.threads.questions import Question
+from axon_nb.threads.setups import Scope, stated
 from axon_nb.threads.sites import Site
 
 if TYPE_CHECKING:
@@ -39,8 +41,34 @@ def ref_of(turn: Ref) -> str:
     raise UsageError(f"{turn!r:.60} does not name a turn. Give its id, a branch's name or a result.")
 
 
+def scope(site: Site) -> Scope:
+    return Scope(site.project, current_folder(), host.names())
+
+
+async def deltas(
+    start: Callable[[], tuple[Site, Coroutine[Any, Any, Result]]],
+) -> AsyncGenerator[Entry, None]:
+    site, work = start()
+    here, queue = asyncio.get_running_loop(), asyncio.Queue[Entry | None]()
+
+    def forward(delta: Entry | None) -> None:
+        if delta and (delta.text or delta.kind not in ("assistant", "thinking")) and not here.is_closed():
+            here.call_soon_threadsafe(queue.put_nowait, delta)
+
+    site.activity.listeners.append(forward)
+    call = asyncio.create_task(loop.join(work))
+    call.add_done_callback(lambda _: queue.put_nowait(None))
+    try:
+        while delta := await queue.get():
+            yield delta
+        call.result()
+    finally:
+        call.cancel()
+        await asyncio.wait([call])
+
+
 class Sender:
-    """Options are those of `%%axon`: thread, branch, after, model, system, n, fresh and model settings."""
+    """Options are those of `%%axon`, such as thread, model, system, tools, schema and fresh."""
 
     def site(self, options: dict[str, Any], activity: Activity | None = None) -> Site:
         """Takes the options that say where the call goes out of `options`."""
@@ -58,11 +86,18 @@ class Sender:
         )
 
     def start(
-        self, prompt: str | Template, options: dict[str, Any], activity: Activity | None = None
+        self,
+        prompt: str | Template,
+        options: dict[str, Any],
+        activity: Activity | None = None,
+        source: str = "",
     ) -> tuple[Site, Coroutine[Any, Any, Result]]:
         """A request, ready to be run on the shared loop."""
         site = self.site(options, activity)
-        return site, asking.ask(site, prompts.resolved(prompt, host.names(), options))
+        asked = [
+            replace(question, source=source) for question in questions.asked(prompt, options, scope(site))
+        ]
+        return site, asking.ask(site, asked)
 
     async def request(self, prompt: str, **options: Any) -> Result:
         """Ask, or replay the answer, and return once the turn is stored."""
@@ -72,25 +107,9 @@ class Sender:
         """`request` without `await`. It works inside a running event loop too."""
         return loop.run(self.start(prompt, options)[1])
 
-    async def stream(self, prompt: str, **options: Any) -> AsyncGenerator[Entry, None]:
+    def stream(self, prompt: str, **options: Any) -> AsyncGenerator[Entry, None]:
         """The reply's deltas; a replayed entry comes whole. Leaving early interrupts the turn."""
-        site, work = self.start(prompt, options)
-        here, deltas = asyncio.get_running_loop(), asyncio.Queue[Entry | None]()
-
-        def forward(delta: Entry | None) -> None:
-            if delta and (delta.text or delta.kind not in ("assistant", "thinking")) and not here.is_closed():
-                here.call_soon_threadsafe(deltas.put_nowait, delta)
-
-        site.activity.listeners.append(forward)
-        call = asyncio.create_task(loop.join(work))
-        call.add_done_callback(lambda _: deltas.put_nowait(None))
-        try:
-            while delta := await deltas.get():
-                yield delta
-            call.result()
-        finally:
-            call.cancel()
-            await asyncio.wait([call])
+        return deltas(lambda: self.start(prompt, options))
 
     def append(self, text: str, *, author: str | None = None, kind: str = "user", **where: Any) -> Result:
         """Add a message from any named participant, with no model call. `kind` is `user` or `assistant`."""
@@ -123,18 +142,28 @@ class Sender:
             # A script's execution thread is new on every run, and nothing there could resume.
             script = projects.script()
             site = replace(site, label=f"{script.stem[:150]}-map" if script else "map")
-        if len(questions.asked(prompt, options)) > 1:
+        setup, *others = stated(options, scope(site))
+        if others:
             raise UsageError(
                 "map gives one answer a row. Call it once for each model, or with a seed for each sample."
             )
-        template = Template(prompt)
+        template = Template(questions.checked(prompt))
         if not template.expressions:
             raise UsageError("The prompt names nothing from the rows. Add a column as {{name}}, or {{row}}.")
         frame, scopes = frames.rows_of(rows)
         names = dict(host.names())
         for column in map(str, frame.columns):  # a row that lacks a column must not pick up a variable
             names.pop(column, None)
-        asked = [prompts.resolved(template, ChainMap(scope, names), options)[0] for scope in scopes]
+        filled = (questions.filled(template, ChainMap(row, names)) for row in scopes)
+        author = settings.author()
+        asked = [
+            Question(
+                Entry("user", questions.checked(text if text.strip() else "(empty)"), author),
+                setup,
+                tuple(files),
+            )
+            for text, files in filled
+        ]
 
         async def answered() -> "pd.DataFrame":
             return frames.with_answers(frame, await mapping.run(site, asked, concurrency) if asked else [])

@@ -31,6 +31,7 @@ class Site:
     after: str | None = None
     to_tip: bool = False
     base: str | None = None
+    session: bool = False
 
 
 @dataclass

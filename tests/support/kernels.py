@@ -103,7 +103,7 @@ class Notebook:
             self.client.input(self.answers.pop(0))
         cell.outputs, self.messages, displays = [], [], {}
         while True:
-            message = self.client.get_iopub_msg(timeout=240)
+            message = self.client.get_iopub_msg(timeout=120)
             kind, body = message["msg_type"], message["content"]
             if message["parent_header"].get("msg_id") != request["msg_id"]:
                 continue
@@ -117,6 +117,11 @@ class Notebook:
             elif kind in ("stream", "display_data", "execute_result", "error"):
                 cell.outputs.append(output_from_msg(message))
                 displays[body.get("transient", {}).get("display_id")] = cell.outputs[-1]
+        while (reply := self.client.get_shell_msg(timeout=60))["parent_header"]["msg_id"] != request[
+            "msg_id"
+        ]:
+            pass
+        self.inserted = [item["text"] for item in reply["content"].get("payload", ())]
         errors = [output for output in cell.outputs if output.output_type == "error"]
         assert not (check and errors), "\n".join(errors[0].traceback)
         return text_of(cell)

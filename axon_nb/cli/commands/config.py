@@ -50,10 +50,10 @@ def _checked(name: str, text: str, save: bool) -> Any:
             f"{name!r} cannot be saved: it would change answers unseen. Give it in the notebook."
         )
     from axon_nb.notebook.lines import typed
-    from axon_nb.threads import questions
+    from axon_nb.threads import setups
 
     if text:
-        questions.check(named := typed({name: text}))
+        setups.check(named := typed({name: text}))
         return named[name]
     return None
 

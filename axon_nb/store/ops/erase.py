@@ -1,7 +1,11 @@
 """Redacting a turn and deleting a thread."""
 
+import json
+
+from axon_nb.core import notes
 from axon_nb.core.errors import UsageError
 from axon_nb.core.hashing import MARK
+from axon_nb.core.tree import Tree
 from axon_nb.core.turns import Json
 from axon_nb.store.db import Db, operation
 from axon_nb.store.ops import threads
@@ -24,11 +28,13 @@ def redact(db: Db, thread_id: str, turn_id: str, author: str) -> Json:
         *(tree.public_id(turn_id), turn_id, author),
     )
     ids = [row[0] for row in copies]
-    replies = tree.descendants(turn_id)
+    replies = [turn for turn in tree.descendants(turn_id) if tree.nodes[turn].request_hash != notes.SUMMARY]
     request = tree.nodes[turn_id].request_hash
     same = (node for node in tree.nodes.values() if request and node.request_hash == request)
     repeats = [node.id for node in same if node.id != turn_id and node.status != "redacted"]
     notebooks = _notebooks(db, [*ids, *replies, *repeats])
+    for copy, thread in copies:
+        ids += _drop_derived(db, tree if thread == thread_id else threads.tree_of(db, thread), copy)
     _remove_content(db, ids, author)
     db.run(
         f"UPDATE axon_turns SET status = 'redacted', request_hash = left(request_hash, {MARK}),"
@@ -71,8 +77,35 @@ def delete(db: Db, thread_id: str, author: str) -> Json:
     return {"notebooks": notebooks}
 
 
+def _drop_derived(db: Db, tree: Tree, turn_id: str) -> list[str]:
+    """Remove a model's later additions to the Context Document. Returns the summaries of the turn."""
+    if not (later := tree.descendants(turn_id)):
+        return []
+    within = "seq IN (SELECT seq FROM axon_turns WHERE id = ANY(?))"
+    addition = json.dumps(notes.note("addition", "", "").data)
+    db.run(f"DELETE FROM axon_entries WHERE {within} AND kind = 'note' AND data = ?", later, addition)
+    call = f'%"name": "{notes.TOOL}"%'
+    db.run(
+        f"UPDATE axon_entries SET text = '{{}}' WHERE {within} AND kind = 'tool_call' AND data LIKE ?",
+        later,
+        call,
+    )
+    return [turn for turn in later if tree.nodes[turn].request_hash == notes.SUMMARY]
+
+
 def _remove_content(db: Db, ids: list[str], author: str) -> None:
     turns = "FROM axon_turns WHERE id = ANY(?)"
+    prompts = {
+        row[0]
+        for row in db.all(
+            f"SELECT id FROM axon_entries WHERE kind = 'user' AND seq IN (SELECT seq {turns})", ids
+        )
+    }
+    for linked, meta in db.all(
+        "SELECT id, meta FROM axon_threads WHERE NOT deleted AND meta LIKE ?", "%asked_by%"
+    ):
+        if json.loads(meta).get("asked_by") in prompts:
+            delete(db, linked, author)
     db.run(f"DELETE FROM axon_entries WHERE seq IN (SELECT seq {turns})", ids)
     db.run("DELETE FROM axon_blob_uses WHERE turn_id = ANY(?)", ids)
     db.run("DELETE FROM axon_blobs WHERE hash NOT IN (SELECT hash FROM axon_blob_uses)")

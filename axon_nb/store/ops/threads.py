@@ -13,11 +13,16 @@ NODE = "id, parent_id, status, request_hash, recorded_id, batch, pos, notebook_i
 
 
 class State(NamedTuple):
-    """`version` rises with every change to a thread, and `erasures` when stored turns change."""
+    """`version` rises with every change to a thread, and `erasures` when stored turns change.
+
+    `meta` may name its `agent`, say that it is a `session`, or link it to the `parent` thread and the entry
+    that it was `asked_by`.
+    """
 
     first_seq: int
     version: int
     erasures: int
+    meta: Json
 
 
 def next_seq(db: Db) -> int:
@@ -27,12 +32,19 @@ def next_seq(db: Db) -> int:
 
 def state(db: Db, thread_id: str) -> State:
     rows = db.all(
-        "SELECT name, deleted, first_seq, version, erasures FROM axon_threads WHERE id = ?", thread_id
+        "SELECT name, deleted, first_seq, version, erasures, meta FROM axon_threads WHERE id = ?", thread_id
     )
     if not rows or rows[0][1]:
         name = f"Thread {rows[0][0]!r}" if rows else "This thread"
         raise ErasedError(f"{name} was deleted. Open it again with axon.thread(name) to start a new one.")
-    return State(*rows[0][2:])
+    return State(*rows[0][2:5], json.loads(rows[0][5]))  # type: ignore[call-arg]
+
+
+def check_writer(meta: Json, branch: str, by_session: bool) -> None:
+    if meta.get("session") and branch == MAIN and not by_session:
+        raise UsageError(
+            "Only its session writes this thread's main branch. Use axon.session(...), or a fork."
+        )
 
 
 def touch(db: Db, thread_id: str) -> None:
@@ -85,20 +97,23 @@ def find_thread(db: Db, project: str | None, name: str) -> str | None:
     return rows[0][0] if rows else None
 
 
-def add_thread(db: Db, project: str, name: str) -> tuple[str, str]:
+def add_thread(db: Db, project: str, name: str, meta: Json | None = None) -> tuple[str, str]:
     """A new thread's id and name. A name that is taken gets a number."""
     names = (name if n == 1 else f"{name}-{n}" for n in count(1))
     name = next(name for name in names if not find_thread(db, project, name))
     thread_id, seq, time = new_id(), next_seq(db), stamp(now())
-    db.insert("axon_threads", [(thread_id, project, name, "{}", time, time, False, seq, seq, 0, 0, 0.0, 0)])
+    db.insert(
+        "axon_threads",
+        [(thread_id, project, name, json.dumps(meta or {}), time, time, False, seq, seq, 0, 0, 0.0, 0)],
+    )
     db.insert("axon_branches", [(thread_id, MAIN, None)])
     return thread_id, name
 
 
 @operation("write")
-def open_thread(db: Db, project: Json, name: str) -> str:
+def open_thread(db: Db, project: Json, name: str, meta: Json | None = None) -> str:
     found = project_id(db, project)
-    return find_thread(db, found, name) or add_thread(db, found, name)[0]
+    return find_thread(db, found, name) or add_thread(db, found, name, meta)[0]
 
 
 @operation("read")
@@ -157,6 +172,7 @@ def move(
     db: Db, thread_id: str, branch: str, tip: str | None, expected: list[str | None] | None
 ) -> str | None:
     """Point a branch at `tip`, unless its head is not among `expected`. Returns the name of the line left."""
+    check_writer(state(db, thread_id).meta, branch, by_session=False)
     tree = tree_of(db, thread_id)
     if expected is not None and tree.branches.get(branch) not in expected:
         return None

@@ -104,11 +104,17 @@ def commit(
     the caller has `seen`. Otherwise, and with `beside`, it gets a branch of its own; with `aside`, none.
     `origin` is {notebook, label, cell, call}, and `blobs` is base64 by hash.
     """
-    threads.state(db, thread_id)
+    meta = threads.state(db, thread_id).meta
     if first := db.all(
         "SELECT thread_id, committed_at, landed, head FROM axon_turns WHERE id = ?", turn["id"]
     ):
         return _repeat(db, thread_id, turn, first[0])
+    if landing == "head":
+        threads.check_writer(meta, branch, bool(turn["meta"].get("session")))
+    if "agent" not in meta and (agent := turn["settings"].get("agent")) and turn["status"] == "complete":
+        db.run(
+            "UPDATE axon_threads SET meta = ? WHERE id = ?", json.dumps(meta | {"agent": agent}), thread_id
+        )
     seq, time = threads.next_seq(db), stamp(now())
     landed, head, left = _land(db, thread_id, turn, branch, seen, landing)
     db.insert("axon_turns", [turn_row(seq, thread_id, turn, time, landed, head, origin=origin)])

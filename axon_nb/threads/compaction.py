@@ -1,0 +1,128 @@
+"""Near the model's limit, older turns become facts in the Context Document, and a summary."""
+
+import asyncio
+import time
+from collections.abc import Callable, Iterator
+from dataclasses import replace
+
+from axon_nb import settings
+from axon_nb.agent import window
+from axon_nb.agent.ask import ask
+from axon_nb.agent.request import Request
+from axon_nb.core import notes
+from axon_nb.core.draft import Draft
+from axon_nb.core.turns import Entry, Turn, Usage, new_id
+from axon_nb.threads.memory import Memory, tokens
+from axon_nb.threads.mirror import Mirror
+
+# Shares of the model's window.
+FULL = 0.8
+KEPT = 0.25
+PIECE = 0.35
+DOCUMENT = 0.25
+SUMMARY = 0.08
+
+SYSTEM = "You keep exact notes on a conversation. You never invent anything."
+FACTS = (
+    "Conversation:\n{text}\n\nList every exact fact, figure, name, correction, decision and plan that is"
+    " stated in the conversation above, one a line, in order, each line starting with '- '. Copy numbers and"
+    " names exactly. If there are none, write NONE."
+)
+CONDENSE = (
+    "Notes:\n{text}\n\nRewrite the notes above more briefly, one fact a line. Drop repeats, finished"
+    " plans and values that were later corrected. Copy every other number and name exactly."
+)
+SUMMARISE = (
+    "{text}\n\nSummarise all of the above in one short paragraph: the aim, what was done, what is open."
+)
+
+
+def is_full(memory: Memory, beside: int, limit: int) -> bool:
+    """`beside` is the tokens of the rest of the request, and of the reply if they are capped."""
+    used = beside + window.estimate(memory.opening) + sum(tokens(turn.entries) for turn in memory.recent)
+    return bool(memory.history) and used > FULL * limit
+
+
+async def compact(
+    mirror: Mirror, memory: Memory, request: Request, beside: int, limit: int, say: Callable[[str], None]
+) -> int:
+    """Store a summary turn under the last of the older turns, and return how many it newly covers."""
+    room, keep = min(KEPT * limit, (FULL - DOCUMENT - SUMMARY) * limit - beside), 0
+    while keep < len(memory.recent) - 1 and (room := room - tokens(memory.recent[-keep - 1].entries)) > 0:
+        keep += 1
+    older = memory.recent[: len(memory.recent) - keep]
+    summary, done = memory.summary, 0
+    for group in _groups(older, PIECE * limit):
+        say(f"Summarising earlier turns to fit the model's limit: {done:,} of {len(older):,}")
+        summary = await _Writer(request, limit).summarise(Memory(summary, group))
+        await asyncio.to_thread(mirror.commit, summary, "", landing="aside")
+        done += len(group)
+    await asyncio.to_thread(mirror.refresh)
+    return done
+
+
+def _groups(turns: list[Turn], size: float) -> Iterator[list[Turn]]:
+    """Each group is stored as it is done, so an interrupted compaction resumes."""
+    group: list[Turn] = []
+    used = 0
+    for turn in turns:
+        if group and used + tokens(turn.entries) > size:
+            yield group
+            group, used = [], 0
+        group.append(turn)
+        used += tokens(turn.entries)
+    yield group
+
+
+class _Writer:
+    """Plain calls, so that it works on models that have no tools."""
+
+    def __init__(self, request: Request, limit: int) -> None:
+        self._request, self._limit = request, limit
+        self._usage, self._model = Usage(), ""
+
+    async def summarise(self, memory: Memory) -> Turn:
+        started, facts, summary = time.perf_counter(), list[str](), notes.summary(memory.summary)
+        text = await asyncio.to_thread(self._transcript, memory.history)
+        step = max(1, int(len(text) * min(1, PIECE * self._limit / window.estimate(text))))
+        for piece in (text[at : at + step] for at in range(0, len(text), step)):
+            facts += (await self._ask(FACTS.format(text=piece), PIECE)).splitlines()
+            before = f"Summary so far:\n{summary}\n\n" if summary else ""
+            summary = await self._ask(SUMMARISE.format(text=f"{before}Conversation:\n{piece}"), SUMMARY)
+        lines = [
+            *memory.document.splitlines(),
+            *(f for f in facts if f.strip(" -.*").upper() not in ("", "NONE")),
+        ]
+        document = "\n".join(reversed(dict.fromkeys(reversed(lines))))  # a repeat counts where it came last
+        if window.estimate(document) > DOCUMENT * self._limit:
+            document = await self._ask(CONDENSE.format(text=document), DOCUMENT)
+        return Turn(
+            (notes.note("document", document, self._model), notes.note("summary", summary, self._model)),
+            memory.recent[-1].id,
+            author=settings.author(),
+            model=self._model or None,
+            usage=self._usage,
+            seconds=time.perf_counter() - started,
+            meta={"window": self._limit},
+            request_hash=notes.SUMMARY,
+            batch=new_id(),
+        )
+
+    def _transcript(self, turns: list[Turn]) -> str:
+        lines = []
+        for entry in (entry for turn in turns for entry in turn.entries):
+            if entry.kind not in ("thinking", "error", "note"):
+                lines.append(f"{entry.data.get('participant') or entry.kind}: {entry.text}")
+            for file in entry.data.get("files", ()):
+                text = self._request.load(file["text"]).decode() if file.get("text") else ""
+                lines.append(f"[attached: {file['name']}]\n{text}")
+        return "\n".join(lines)
+
+    async def _ask(self, prompt: str, share: float) -> str:
+        # A hosted model's replies are short beside its window, and a cap would count its hidden reasoning.
+        cap = {"max_tokens": int(share * self._limit), "temperature": 0} if self._limit <= 32_768 else {}
+        plain = {"history": (), "tools": (), "schema": None, "summarised": (), "settings": cap}
+        draft = Draft()
+        await ask(replace(self._request, prompt=Entry("user", prompt), system=SYSTEM, **plain), draft)  # type: ignore[arg-type]
+        self._usage, self._model = self._usage + draft.usage, draft.model or ""
+        return Turn(draft.entries).text.strip()

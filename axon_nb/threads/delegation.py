@@ -1,0 +1,65 @@
+"""Another agent as a tool. Each task runs on a new thread, which is linked to the turn that set it."""
+
+import asyncio
+import re
+from contextvars import ContextVar
+from dataclasses import replace
+
+from axon_nb import settings
+from axon_nb.agent import tools
+from axon_nb.core.errors import UsageError
+from axon_nb.core.tree import MAIN
+from axon_nb.core.turns import Entry, new_id
+from axon_nb.store.ops import threads
+from axon_nb.threads import asking
+from axon_nb.threads.activity import Activity
+from axon_nb.threads.agents import Agent
+from axon_nb.threads.questions import Question, checked
+from axon_nb.threads.seats import Seat
+from axon_nb.threads.setups import Setup
+from axon_nb.threads.sites import Site
+
+MAX_DEPTH = 3
+_depth = ContextVar("depth", default=0)
+
+
+def as_tool(agent: Agent, seat: Seat, question: Question) -> tools.Tool:
+    async def delegate(context: tools.ToolContext, task: str) -> tools.ToolOutput:
+        if _depth.get() >= MAX_DEPTH:
+            raise UsageError(f"Agents may call agents {MAX_DEPTH} deep. Do this task yourself.")
+        site, mine = seat.site, question.setup
+        setup = Setup(
+            mine.scope,
+            stated_model=mine.model or mine.stated_model,
+            allow=mine.allow,
+            variables=mine.variables,
+        )
+        asked = Question(
+            Entry("user", checked(task), mine.agent.name if mine.agent else settings.author()),
+            await asyncio.to_thread(setup.with_agent, agent),
+        )
+        name = f"{seat.mirror.name[:120]}/{agent.name[:60]}-{new_id()[:6]}"
+        link = {"parent": seat.mirror.id, "asked_by": question.said.id}
+        thread_id = await asyncio.to_thread(
+            seat.mirror.store.run, threads.open_thread, site.project._asdict(), name, link
+        )
+        activity = Activity(
+            lambda _: (
+                context.draft.say(f"{agent.name}: {activity.status or 'working…'}") if _ is None else None
+            )
+        )
+        token = _depth.set(_depth.get() + 1)
+        try:
+            result = await asking.ask(
+                Site(site.location, site.project, name, MAIN, "auto", None, activity, thread_id), [asked]
+            )
+        finally:
+            _depth.reset(token)
+        return tools.ToolOutput(result.text, data={"thread": name, "thread_id": thread_id})
+
+    delegate.__name__ = "ask_" + re.sub(r"\W", "_", agent.name, flags=re.ASCII)[:50]
+    delegate.__doc__ = (
+        f"Give a task to the agent {agent.name}, which sees nothing of this conversation but the task."
+        f" {agent.description or agent.instructions[:300]}"
+    )
+    return replace(tools.resolve(delegate), timed=False)

@@ -1,0 +1,72 @@
+"""What a request holds of its thread: the Context Document, a summary of older turns, and the recent ones."""
+
+from dataclasses import dataclass
+
+from axon_nb.agent import window
+from axon_nb.core import notes
+from axon_nb.core.turns import Entry, Turn
+from axon_nb.threads.mirror import Mirror
+
+IMAGE_TOKENS = 1_500
+DOCUMENT = "Context Document (exact facts of this conversation; a later line overrides an earlier one):"
+EARLIER = "Summary of the earlier conversation:"
+
+
+@dataclass(frozen=True)
+class Memory:
+    """`recent` is the turns after the `summary` turn, or the whole line if there is none."""
+
+    summary: Turn | None
+    recent: list[Turn]
+
+    @property
+    def turns(self) -> list[Turn]:
+        return [self.summary, *self.recent] if self.summary else self.recent
+
+    @property
+    def document(self) -> str:
+        return notes.document(notes.edits(self.turns))
+
+    @property
+    def opening(self) -> str:
+        """What goes before the recent turns.
+
+        The agent's latest additions are left to its tool calls in those turns, so that this stays the same
+        from one request to the next, and providers can cache it.
+        """
+        changes = notes.edits(self.turns)
+        settled = len(notes.edits([self.summary] if self.summary else []))
+        settled = max(
+            [settled, *(at for at, change in enumerate(changes, 1) if "participant" in change.data)]
+        )
+        parts = {DOCUMENT: notes.document(changes[:settled]), EARLIER: notes.summary(self.summary)}
+        return "\n\n".join(f"{title}\n{text}" for title, text in parts.items() if text)
+
+    @property
+    def history(self) -> list[Turn]:
+        return [turn for turn in self.recent if turn.status == "complete"]
+
+
+def recall(mirror: Mirror, tip: str | None, limit: int | None) -> Memory:
+    """Reads no further back than the latest summary, unless that was made for a far smaller window."""
+    with mirror.lock:
+        recent, summary = [], None
+        for turn in mirror.tree.upwards(tip):
+            if found := mirror.tree.answers(turn, notes.SUMMARY):
+                latest = mirror.turns(found[-1:])[0]
+                if limit is None or limit < 2 * latest.meta.get("window", limit):
+                    summary = latest
+                    break
+            recent.append(turn)
+        return Memory(summary, mirror.turns(recent[::-1]))
+
+
+def tokens(entries: tuple[Entry, ...]) -> int:
+    """A guess, on the high side."""
+    total = 0
+    for entry in entries:
+        total += 4 + window.estimate(entry.text)
+        for file in entry.data.get("files", ()):
+            is_image = file["media_type"].startswith("image/")
+            total += IMAGE_TOKENS if is_image else file.get("size", 0) // 3
+    return total

@@ -1,0 +1,46 @@
+"""What the next request would send."""
+
+from dataclasses import dataclass
+
+from axon_nb.agent import ask, window
+from axon_nb.threads import asking, misses, questions, requests
+from axon_nb.threads.questions import Question
+from axon_nb.threads.sites import Site, queued
+
+
+@dataclass(frozen=True, repr=False)
+class Preview:
+    """`messages` are (role, text, tokens). Tokens are estimates, on the high side."""
+
+    model: str
+    messages: list[tuple[str, str, int]]
+    tokens: int
+    window: int | None
+    will_summarise: bool
+
+    @property
+    def total(self) -> str:
+        limit = f"of {self.window:,}" if self.window else "(the model's limit is unknown)"
+        first = " Older turns will be summarised first, so less will be sent." * self.will_summarise
+        return f"{self.model}: about {self.tokens:,} tokens {limit}.{first}"
+
+    def __repr__(self) -> str:
+        return "\n\n".join(
+            [*(f"[{role} · {n:,} tokens]\n{text}" for role, text, n in self.messages), self.total]
+        )
+
+
+async def preview(site: Site, question: Question) -> Preview:
+    async with queued(site, 0) as ticket:
+        seat = await asking.seated(site, ticket)
+        with seat.mirror.lock:
+            place = seat.locate(ticket.index)
+        misses.check_above(seat, place)
+        (question,) = questions.for_thread([question], seat.mirror.name, seat.mirror.meta.get("agent"))
+        prepared = await requests.prepare(
+            seat, place.parent if place.parent in seat.mirror.tree.nodes else place.anchor, question
+        )
+        messages = [(role, text, window.estimate(text)) for role, text in await ask.preview(prepared.request)]
+        return Preview(
+            prepared.request.model, messages, sum(m[2] for m in messages), prepared.limit, prepared.is_full
+        )

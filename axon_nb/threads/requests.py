@@ -1,0 +1,124 @@
+"""Putting together what the model is sent for one question."""
+
+import asyncio
+import base64
+from collections import defaultdict
+from collections.abc import Callable
+from dataclasses import dataclass
+
+from axon_nb.agent import local, tools, window
+from axon_nb.agent.request import Request
+from axon_nb.core import notes
+from axon_nb.core.turns import Entry, Turn
+from axon_nb.store.ops import turns
+from axon_nb.threads import approvals, compaction, memory
+from axon_nb.threads.agents import Agent
+from axon_nb.threads.memory import Memory
+from axon_nb.threads.questions import Question, with_files
+from axon_nb.threads.seats import Seat
+from axon_nb.threads.setups import NOTES
+
+_compacting: dict[tuple[int, str], asyncio.Lock] = defaultdict(asyncio.Lock)
+
+
+@dataclass(frozen=True)
+class Prepared:
+    """`beside` is a guess at the tokens of all but the thread's own part of the request."""
+
+    request: Request
+    memory: Memory
+    beside: int
+    limit: int | None
+
+    @property
+    def is_full(self) -> bool:
+        return self.limit is not None and compaction.is_full(self.memory, self.beside, self.limit)
+
+
+async def prepare(seat: Seat, parent: str | None, question: Question, limit: int | None = None) -> Prepared:
+    limit = limit or await window.of(question.setup.chosen_model or "local")
+    return await asyncio.to_thread(_prepare, seat, parent, question, limit)
+
+
+async def fitted(
+    seat: Seat, parent: str | None, question: Question, say: Callable[[str], None], limit: int | None = None
+) -> tuple[Prepared, int]:
+    """A request that fits the model, and how many turns were summarised for that."""
+    prepared = await prepare(seat, parent, question, limit)
+    if not prepared.is_full:
+        return prepared, 0
+    async with _compacting[id(asyncio.get_running_loop()), seat.mirror.id]:
+        prepared = await prepare(seat, parent, question, limit)  # a sibling may have done it meanwhile
+        if not prepared.is_full or prepared.limit is None or prepared.beside > prepared.limit:
+            return prepared, 0
+        count = await compaction.compact(
+            seat.mirror, prepared.memory, prepared.request, prepared.beside, prepared.limit, say
+        )
+    return await prepare(seat, parent, question, limit), count
+
+
+def _prepare(seat: Seat, parent: str | None, question: Question, limit: int | None) -> Prepared:
+    setup, site, mirror = question.setup, seat.site, seat.mirror
+    recalled = memory.recall(mirror, parent, limit)
+    prompt, blobs = question.packed
+    pinned, pinned_blobs = with_files(Entry("user", "Pinned context:"), setup.pinned)
+    opening = (*[pinned] * bool(setup.pinned), *([Entry("user", text)] if (text := recalled.opening) else ()))
+
+    def load(key: str) -> bytes:
+        if (data := blobs.get(key, pinned_blobs.get(key))) is not None:
+            return data
+        if (stored := mirror.store.run(turns.blob, key)) is None:
+            raise KeyError(key)
+        return base64.b64decode(stored)
+
+    named = dict(setup.named)
+    instructions = [(setup.agent and setup.agent.instructions) or None, named.pop("system", None)]
+    system = "\n\n".join(filter(None, instructions)) if instructions != [None, None] else None
+    chosen = setup.chosen_model
+    offered = _tools(seat, question, chosen or "local")
+    has_workspace = recalled.summary and any(tool.uses_variables for tool in offered)
+    request = Request(
+        prompt,
+        [*[Turn(opening)] * bool(opening), *recalled.history],
+        chosen or "local",
+        system,
+        named,
+        may_download=bool(chosen) or not (site.cell and site.cell.headless),
+        named=bool(chosen),
+        tools=offered,
+        variables=setup.variables,
+        schema=setup.schema,
+        load=load,
+        approve=approvals.policy(setup.allow),
+        workspace=f"{mirror.id}/{site.branch}",
+        summarised=mirror.line(recalled.summary.parent_id) if recalled.summary and has_workspace else (),
+    )
+    own = memory.tokens((prompt, pinned)) + window.estimate(system or "") + 300 * len(offered)
+    return Prepared(request, recalled, own + min(named.get("max_tokens", 0), (limit or 0) // 2), limit)
+
+
+def _tools(seat: Seat, question: Question, model: str) -> list[tools.Tool]:
+    """A model that has tools also keeps notes, unless it is a small local one, which they would distract."""
+    named = question.setup.tools
+    if named and NOTES not in named and not local.is_local(model):
+        named = (*named, NOTES)
+    offered = []
+    for tool in named:
+        if isinstance(tool, Agent):
+            from axon_nb.threads.delegation import as_tool
+
+            tool = as_tool(tool, seat, question)
+        offered.append(tools.resolve(add_note) if tool == NOTES else tool)
+    return offered
+
+
+async def add_note(context: tools.ToolContext, text: str) -> str:
+    """Add a line to the Context Document, which outlasts the summarising of older turns.
+
+    Use it for each exact fact, correction, decision and change of plan that later turns will need.
+
+    Args:
+        text: One line, with its numbers and names exactly as given.
+    """
+    context.draft.add(notes.note("addition", f"- {' '.join(text.split())}", context.draft.model or ""))
+    return "Noted."

@@ -1,0 +1,80 @@
+import asyncio
+import subprocess
+import sys
+import threading
+from pathlib import Path
+
+import pandas as pd
+import pytest
+
+from axon_nb import axon
+from axon_nb.core.errors import ModelError, UsageError
+from tests.support.servers import Reply
+from tests.support.stores import wait_until
+
+
+def test_rows_see_the_thread_and_no_other_row(model, store):
+    thread = axon.thread("t")
+    thread.append("Context.")
+    frame = pd.DataFrame({"reply": ["x", "y", "x"], "long name": [1, 2, 1]}, index=[7, 7, 9])
+    out = asyncio.run(thread.map("Code {{reply}}{{row['long name']}}", frame))
+    assert list(out.columns) == ["reply", "long name", "reply_", "error"]
+    assert list(out.index) == [7, 7, 9]
+    assert [text[-2:] for text in out.reply_] == ["x1", "y2", "x1"]
+    assert sorted(request.said[-1][1] for request in model.requests) == [
+        f"Context.\n\nCode {row}" for row in ("x1", "y2")
+    ]
+    assert (list(thread.branches), len(thread.turns)) == (["main"], 1)
+
+
+def test_a_failed_row_has_an_error_and_is_asked_again(model):
+    model.default = lambda request: Reply(status=400) if request.said[-1][1] == "bad" else "fine"
+    out = axon.map_sync("{{row}}", ["good", "bad"], thread="t")
+    assert list(out.reply.isna()) == list(out.error.notna()) == [False, True]
+    model.default = "mended"
+    assert list(axon.map_sync("{{row}}", ["good", "bad"], thread="t").reply) == ["fine", "mended"]
+
+
+def test_a_fault_in_every_row_stops_early(model):
+    model.default = Reply(status=401)
+    with pytest.raises((ModelError, UsageError)):
+        axon.map_sync("{{row}}", range(500))
+    assert len(model.requests) < 40
+
+
+def test_concurrency_is_bounded(model):
+    gate = threading.Event()
+    model.default = Reply(gate=gate)
+    worker = threading.Thread(target=lambda: axon.map_sync("{{row}}", range(9), concurrency=3))
+    worker.start()
+    wait_until(lambda: len(model.requests) >= 3)
+    worker.join(0.3)
+    assert len(model.requests) == 3
+    gate.set()
+    worker.join()
+    assert len(model.requests) == 9
+
+
+def test_a_bad_template_sends_nothing(model):
+    with pytest.raises(UsageError, match="Did you mean 'text'"):
+        axon.map_sync("{{txt}}", [{"text": "a"}])
+    with pytest.raises(UsageError, match="names nothing"):
+        axon.map_sync("{text}", [{"text": "a"}])
+    assert not model.requests
+
+
+def test_a_killed_script_asks_only_for_what_is_missing(model):
+    job = "import sys\nfrom axon_nb import axon\nrows = [*range(1999), sys.argv[1]]\n"
+    Path("job.py").write_text(job + "assert axon.map_sync('{{row}}', rows).reply.notna().all()")
+    first = subprocess.Popen([sys.executable, "job.py", "last"], stderr=subprocess.DEVNULL)
+    wait_until(lambda: len(model.requests) >= 1000, 200)
+    first.kill()
+    first.wait()
+    stored = wait_until(lambda: (n := axon.threads()[0]["turns"]) == axon.threads()[0]["turns"] and n)
+    asked = len(model.requests)
+    subprocess.run([sys.executable, "job.py", "last"], check=True, capture_output=True)
+    assert 2000 - stored - 8 <= len(model.requests) - asked <= 2000 - stored + 8
+    assert axon.threads()[0]["turns"] == 2000
+    asked = len(model.requests)
+    subprocess.run([sys.executable, "job.py", "changed"], check=True, capture_output=True)
+    assert [request.said for request in model.requests[asked:]] == [[("user", "changed")]]

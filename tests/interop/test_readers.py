@@ -61,7 +61,7 @@ def test_chatgpt_tools_thinking_and_what_is_left_out():
         ("assistant", "It is 4 (NOAA)"),
     ]
     assert thread.turns[0].settings == {"system": "Be brief."}
-    for reason in ("image parts", "file parts", "unknown content 'hologram': 1", "no text: 1"):
+    for reason in ("image parts", "file parts", "unknown type 'hologram': 1", "no text: 1"):
         assert reason in repr(report)
 
 
@@ -167,6 +167,13 @@ def test_sharegpt_calls_are_json_in_strings():
     ]
     assert thread.turns[0].entries[2].data["name"] == "add"
     assert thread.turns[0].settings == {"system": "S"}
+
+
+def test_roles_are_read_loosely_and_an_unknown_one_is_a_participant():
+    roles = {" Human": "Hi", "GPT": "Hello", "narrator": "Later..."}
+    thread = imported({"conversations": [{"from": role, "value": text} for role, text in roles.items()]})
+    assert said(thread) == [("user", "Hi"), ("assistant", "Hello"), ("user", "Later...")]
+    assert thread.turns[-1].entries[0].data == {"participant": "narrator"}
 
 
 def test_archives_folders_and_split_files():

@@ -3,7 +3,7 @@
 from typing import Any
 
 from axon_nb.core.turns import Json
-from axon_nb.interop.readers.messages import Conversation, Message, Part, Reading, text, when
+from axon_nb.interop.readers.messages import Conversation, Message, Part, Reading, spoken_by, text, when
 
 _CITED = "\ue200"  # begins a span that only ChatGPT's own page can draw
 
@@ -22,12 +22,12 @@ def chatgpt(record: Json, reading: Reading) -> Conversation:
 
 def _read_chatgpt(said: Json, message: Message, reading: Reading) -> None:
     content, facts = said.get("content") or {}, said.get("metadata") or {}
-    role, form = said["author"]["role"], content.get("content_type")
+    (role, guest), form = reading.speaker(said["author"]["role"]), content.get("content_type")
     if form == "model_editable_context":
         reading.skipped["copies of ChatGPT's memory"] += bool(content.get("model_set_context"))
         return
     if (body := _chatgpt_text(content, reading)) is None:
-        reading.unknown("content", form)
+        reading.unknown(form)
         return
     if _CITED in body:
         for reference in facts.get("content_references") or ():
@@ -42,14 +42,12 @@ def _read_chatgpt(said: Json, message: Message, reading: Reading) -> None:
         return
     elif role == "system" or form == "user_editable_context":
         message.system = body
-    elif role not in ("user", "assistant"):
-        reading.unknown("role", role)
     elif form in ("thoughts", "reasoning_recap"):
         message.parts = [Part("thinking", body)]
     elif role == "assistant" and (tool := said.get("recipient") or "all") != "all":
         message.parts = [Part("tool_call", body, tool)]
     else:
-        message.parts = [Part(role, body)]
+        message.parts = [Part(_side(role), body, guest)]
 
 
 def _chatgpt_text(content: Json, reading: Reading) -> str | None:
@@ -69,6 +67,10 @@ def _chatgpt_part(part: Json, reading: Reading) -> str:
     )
 
 
+def _side(role: str) -> str:
+    return "assistant" if role == "assistant" else "user"
+
+
 def _joined(pieces: Any) -> str:
     return "\n\n".join(text(piece) for piece in pieces if piece)
 
@@ -77,12 +79,12 @@ def claude(record: Json, reading: Reading) -> Conversation:
     """Older exports name no parents, are not in order, and give a prompt and its reply one time."""
     found = record["chat_messages"]
     if all(said.get("created_at") for said in found):
-        found = sorted(found, key=lambda said: (when(said["created_at"]), said["sender"] != "human"))
+        found = sorted(found, key=lambda said: (when(said["created_at"]), said["sender"] == "assistant"))
     messages: list[Message] = []
     for said in found:
         parent = said.get("parent_message_uuid") or (messages[-1].key if messages else None)
-        role = {"human": "user", "assistant": "assistant"}.get(said["sender"])
-        parts = _claude_parts(said, role, reading) if role else reading.unknown("role", said["sender"])
+        role, guest = reading.speaker(said["sender"])
+        parts = spoken_by(guest, _claude_parts(said, _side(role), reading))
         model = record.get("model") if role == "assistant" else None
         messages.append(Message(said["uuid"], parent, parts, when(said.get("created_at")), model))
     title, created = text(record.get("name")), when(record.get("created_at"))
@@ -122,7 +124,7 @@ def blocks(content: Any, role: str, reading: Reading) -> list[Part]:
         elif not form:
             parts.append(Part(role, text(block)))
         elif form != "token_budget":
-            reading.unknown("content", form)
+            reading.unknown(form)
     return merged(parts)
 
 
@@ -149,8 +151,8 @@ def oasst(record: Json, reading: Reading) -> Conversation:
         if said.get("deleted"):
             reading.skipped["messages marked as deleted, each with its replies"] += 1
             continue
-        key, role = said["message_id"], {"prompter": "user", "assistant": "assistant"}.get(said["role"])
-        parts = blocks(text(said["text"]), role, reading) if role else reading.unknown("role", said["role"])
+        key, (role, guest) = said["message_id"], reading.speaker(said["role"])
+        parts = spoken_by(guest, blocks(text(said["text"]), _side(role), reading))
         model = said.get("model_name") if role == "assistant" else None
         messages.append(Message(key, parent, parts, when(said.get("created_date")), model))
         selected = key if is_best else selected

@@ -5,15 +5,7 @@ from typing import Any
 
 from axon_nb.core.turns import Json
 from axon_nb.interop.readers.apps import blocks, flat
-from axon_nb.interop.readers.messages import Conversation, Message, Part, Reading, hashed, text
-
-_ROLES = {
-    **dict.fromkeys(("user", "human"), "user"),
-    **dict.fromkeys(("assistant", "gpt", "chatgpt", "bing", "bard", "model"), "assistant"),
-    **dict.fromkeys(("system", "developer"), "system"),
-    **dict.fromkeys(("tool", "function", "observation", "function_response"), "tool"),
-    "function_call": "function_call",
-}
+from axon_nb.interop.readers.messages import Conversation, Message, Part, Reading, hashed, spoken_by, text
 
 
 def chat(record: Json, reading: Reading) -> Conversation:
@@ -41,7 +33,8 @@ def chat(record: Json, reading: Reading) -> Conversation:
 def _parts(said: Json, reading: Reading) -> tuple[list[Part], str]:
     """What a message says, or the instructions that it gives."""
     named = said["from"] if "from" in said else said["role"]
-    role, name = _ROLES.get(named.lower()), text(said.get("name"))
+    role, guest = reading.speaker(named)
+    name = text(said.get("name")) or guest
     calls = said.get("tool_calls") or ([said["function_call"]] if said.get("function_call") else [])
     optional = calls or said.get("refusal")
     content = said["value"] if "value" in said else said.get("content") if optional else said["content"]
@@ -51,11 +44,7 @@ def _parts(said: Json, reading: Reading) -> tuple[list[Part], str]:
         return [Part("tool_result", flat(content, reading), name, text(said.get("tool_call_id")))], ""
     if role == "function_call":
         return _calls_in(content), ""
-    if role is None:
-        return reading.unknown("role", named), ""
-    parts = blocks(content or said.get("refusal"), role, reading)
-    if name:
-        parts = [part._replace(name=name) if part.kind == role else part for part in parts]
+    parts = spoken_by(name, blocks(said.get("refusal") or content, role, reading))
     if thought := said.get("reasoning_content"):
         parts.insert(0, Part("thinking", text(thought)))
     return [*parts, *map(_call, calls)], ""

@@ -19,6 +19,13 @@ MAX_REPEATS = 100
 """Replies that fork each take a copy of what they share. This bounds the copies of an average message."""
 
 NO_RESULT = "(The export holds no result.)"
+ROLES = {
+    **dict.fromkeys(("user", "human", "prompter"), "user"),
+    **dict.fromkeys(("assistant", "gpt", "chatgpt", "bing", "bard", "model"), "assistant"),
+    **dict.fromkeys(("system", "developer"), "system"),
+    **dict.fromkeys(("tool", "function", "observation", "function_response"), "tool"),
+    "function_call": "function_call",
+}
 _BLANK = Turn((), usage=UNKNOWN_USAGE).to_json()
 _CONTROL = re.compile(r"[\s\x00-\x1f\x7f-\x9f]+")
 
@@ -74,10 +81,20 @@ class Reading:
         self.skipped[f"{what} parts, which are marked in the text"] += 1
         return f"[{what}: {name}]" if name else f"[{what}]"
 
-    def unknown(self, what: str, kind: object) -> list[Part]:
+    def unknown(self, kind: object) -> None:
         named = f" {kind!r:.40}" if len(self.skipped) < 30 else ""
-        self.skipped[f"messages with the unknown {what}{named}"] += 1
-        return []
+        self.skipped[f"content of the unknown type{named}"] += 1
+
+    def speaker(self, named: str) -> tuple[str, str]:
+        """The role, and a participant's name if the role is not one that we know."""
+        if role := ROLES.get(named) or ROLES.get(named.strip().lower()):
+            return role, ""
+        self.skipped["unknown roles, whose messages are kept as a participant's"] += 1
+        return "user", named
+
+
+def spoken_by(name: str, parts: list[Part]) -> list[Part]:
+    return [p._replace(name=name) if p.kind in ("user", "assistant") else p for p in parts] if name else parts
 
 
 def hashed(*texts: str) -> str:

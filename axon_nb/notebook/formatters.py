@@ -3,7 +3,15 @@
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
+    from collections.abc import Callable
+
     from IPython.core.interactiveshell import InteractiveShell
+
+    from axon_nb.core.diff import Diff
+    from axon_nb.core.turns import Json
+    from axon_nb.threads.browsing import Browser
+    from axon_nb.threads.handles import Thread
+    from axon_nb.views.page import Bundle
 
 
 def _result(result: Any) -> Any:
@@ -12,20 +20,42 @@ def _result(result: Any) -> Any:
     return turn.answer(result)
 
 
-def _thread(thread: Any) -> Any:
-    from axon_nb.views import timeline
+def live(browser: "Browser", state: "Callable[[], Json | None]", still: "Bundle") -> "Json":
+    """A view as a widget where someone is looking at a notebook, and in its static form elsewhere."""
+    from IPython.core.getipython import get_ipython
 
-    return timeline.entries(thread.read().turns, f"{thread.name} / {thread.branch}")
+    shell: Any = get_ipython()
+    metadata = (shell.get_parent() if hasattr(shell, "kernel") else {}).get("metadata", {})
+    if not metadata.get("cellId") or not (shown := state()):
+        return dict(still)
+    from axon_nb.views import widget
+
+    return widget.bundle(browser, shown, still, in_lab="axon" in metadata)
 
 
-def _diff(found: Any) -> Any:
-    from axon_nb.views import diff
+def timeline(thread: "Thread") -> "Json":
+    from axon_nb.core.tree import MAIN
+    from axon_nb.threads.browsing import Browser
+    from axon_nb.views import log
 
-    return diff.bundle(found)
+    browser = Browser(thread.location)
+    on_branch = thread.branch != MAIN and thread.branch in browser.about(thread.id)["branches"]
+    state = {"view": "timeline", "thread": thread.id, "branch": thread.branch if on_branch else ""}
+    return live(browser, lambda: state, log.bundle(browser.timeline(thread.id, state)))
+
+
+def diff(found: "Diff") -> "Json":
+    from axon_nb import settings
+    from axon_nb.threads.browsing import Browser
+    from axon_nb.views.diff import bundle
+    from axon_nb.views.live.compare import state_of
+
+    browser = Browser(settings.store())
+    return live(browser, lambda: state_of(browser, found), bundle(found))
 
 
 def register(shell: "InteractiveShell") -> None:
     formatter = shell.display_formatter.mimebundle_formatter  # type: ignore[union-attr]
     formatter.for_type_by_name("axon_nb.core.results", "Result", _result)
-    formatter.for_type_by_name("axon_nb.threads.handles", "Thread", _thread)
-    formatter.for_type_by_name("axon_nb.core.diff", "Diff", _diff)
+    formatter.for_type_by_name("axon_nb.threads.handles", "Thread", timeline)
+    formatter.for_type_by_name("axon_nb.core.diff", "Diff", diff)

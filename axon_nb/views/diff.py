@@ -49,6 +49,10 @@ def text(diff: Diff, color: bool) -> str:
 
 
 def html(diff: Diff, inline: bool = False) -> str:
+    return page.page(body(diff, inline, range(len(diff.pairs) + 1)))
+
+
+def body(diff: Diff, inline: bool, shown: range) -> str:
     """Each change is a focusable `.ax-pair` whose `data-change` counts from 0, as in `diff.changes`."""
     left, right = (
         f"<b>{sign} {escape(_name(line))}</b><br>{small(words.totals(line.turns))}"
@@ -58,20 +62,23 @@ def html(diff: Diff, inline: bool = False) -> str:
     out.append(_unchanged(_history(diff), diff.shared) if diff.shared else small(_history(diff)))
     number = 0
     for pair in _runs(diff):
+        if number not in shown:
+            number += isinstance(pair, Pair)
+            continue
         if not isinstance(pair, Pair):
             out.append(_unchanged(words.count(len(pair), "identical turn"), pair))
             continue
         head = f"<b>{pair.status.capitalize()}</b> {badges(_marks(pair))}"
         head += small(words.line(_ids(pair), *_facts(pair)))
-        body = "".join(_section(pair, kind, inline) for kind in pair.texts)
+        sections = "".join(_section(pair, kind, inline) for kind in pair.texts)
         # A whole turn struck out is hard to read, and its heading already says what became of it.
         lone = "" if pair.status == "changed" else " ax-lone"
         out.append(
             f'<section class="ax-pair{lone}" style="{page.FRAME}" data-change="{number}" tabindex="-1">'
-            f"<header>{head}</header>{body}</section>"
+            f"<header>{head}</header>{sections}</section>"
         )
         number += 1
-    return page.page("".join(out))
+    return "".join(out)
 
 
 def _runs(diff: Diff) -> Iterator[Pair | list[Turn]]:

@@ -17,15 +17,19 @@ def entries(turns: Sequence[Turn], title: str) -> Bundle:
 
 def card(turn: Turn) -> str:
     """One turn, for use inside `page.page`. Scripts find it by `data-turn`, and entries by `data-kind`."""
-    marks, render = words.marks(turn), parts.renderer(turn)
-    body = []
-    for entry in parts.visible(turn):
-        author = f"<div>{small(entry.author)}</div>" if _is_guest(entry, turn) else ""
-        body.append(f'<div data-kind="{escape(entry.kind)}">{author}{parts.html(entry, render)}</div>')
+    marks = words.marks(turn)
     return (
         f'<section class="ax-turn{" ax-off" if marks else ""}" data-turn="{escape(turn.id)}">'
-        f"<header>{badges(marks)}{small(heading(turn))}</header>{''.join(body)}</section>"
+        f"<header>{badges(marks)}{small(heading(turn))}</header>{body(turn)}</section>"
     )
+
+
+def body(turn: Turn) -> str:
+    render, out = parts.renderer(turn), []
+    for entry in parts.visible(turn):
+        author = f"<div>{small(entry.author)}</div>" if _is_guest(entry, turn) else ""
+        out.append(f'<div data-kind="{escape(entry.kind)}">{author}{parts.html(entry, render)}</div>')
+    return "".join(out)
 
 
 def heading(turn: Turn) -> str:

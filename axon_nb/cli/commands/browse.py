@@ -1,4 +1,4 @@
-"""Timelines and diffs."""
+"""Timelines, diffs and search."""
 
 import sys
 
@@ -28,6 +28,54 @@ def diff(thread: str | None, a: str | None, b: str | None, other: str | None, as
     if as_json:
         output.show_json(found.to_json())
     elif output.in_kernel():
-        output.show(view.bundle(found))
+        from axon_nb.notebook import formatters
+
+        output.show(formatters.diff(found))
     else:
         click.echo(view.text(found, color=sys.stdout.isatty()))
+
+
+@click.command()
+@click.argument("thread", required=False)
+@click.option("--branch", help="Show only this branch.")
+@click.option("--kind", help="Show only turns with this kind of entry, such as tool_call or error.")
+@click.option("--text", help="Show only turns with this text.")
+@click.option("--start", type=click.IntRange(0, 2**62), help="Begin here; each page names the next.")
+@click.option("--limit", default=25, help="How many turns to show.")
+@output.json_option
+def timeline(thread: str | None, limit: int, as_json: bool, **asked: object) -> None:
+    """Show a thread's turns and branches, newest first."""
+    from axon_nb.notebook import formatters
+    from axon_nb.threads.browsing import Browser
+    from axon_nb.views import log
+
+    handle = output.thread_named(thread)
+    browser = Browser(handle.location)
+    found = browser.timeline(handle.id, asked, limit)
+    if as_json:
+        return output.show_json(found)
+    still = log.bundle(found, f"Older turns: --start {found['older']}")
+    state = {"view": "timeline", "thread": handle.id, **asked}
+    return output.show(formatters.live(browser, lambda: state, still) if output.in_kernel() else still)
+
+
+@click.command(context_settings={"ignore_unknown_options": True, "help_option_names": ["--help"]})
+@click.argument("text", nargs=-1, required=True)
+@click.option("--limit", default=50, help="How many hits to show.")
+@output.json_option
+def search(text: tuple[str, ...], limit: int, as_json: bool) -> None:
+    """Find text in thread names and entries, in every project.
+
+    The text is literal, and its case does not matter.
+    """
+    from axon_nb import settings
+    from axon_nb.notebook import formatters
+    from axon_nb.threads.browsing import Browser
+    from axon_nb.views import log
+
+    browser, query = Browser(settings.store()), " ".join(text)
+    hits = browser.search(query, limit)
+    if as_json:
+        return output.show_json(hits)
+    still, state = log.hits(hits, query, limit), {"view": "search", "text": query}
+    return output.show(formatters.live(browser, lambda: state, still) if output.in_kernel() else still)

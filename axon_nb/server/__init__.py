@@ -1,0 +1,72 @@
+"""The jupyter-server extension. Loading it imports none of the rest, and opens no store."""
+
+import asyncio
+import json
+import re
+from concurrent.futures import ThreadPoolExecutor
+from importlib import import_module
+from typing import Any
+
+from jupyter_server.auth.decorator import authorized
+from jupyter_server.base.handlers import APIHandler
+from jupyter_server.serverapp import ServerApp
+from jupyter_server.utils import url_path_join
+from tornado import web
+
+from axon_nb.core.errors import AxonError, ErasedError, StoreError
+
+_STATUS = {ErasedError: 410, StoreError: 503}
+# Its own threads, so that a store that hangs cannot use up those that the server reads files with.
+_workers = ThreadPoolExecutor(4, "axon")
+
+
+class Handler(APIHandler):
+    auth_resource = "axon"
+
+    @web.authenticated
+    @authorized
+    async def get(self, route: str) -> None:
+        await self._serve(
+            "READS", route, {name: self.get_argument(name, strip=False) for name in self.request.arguments}
+        )
+
+    @web.authenticated
+    @authorized
+    async def post(self, route: str) -> None:
+        await self._serve("WRITES", route, self._body())
+
+    def _body(self) -> dict[str, Any]:
+        if not isinstance(body := self.get_json_body(), dict):
+            raise web.HTTPError(400, "The body must be a JSON object.")
+        return body
+
+    async def _serve(self, table: str, route: str, given: dict[str, Any]) -> None:
+        def work() -> str:
+            routes = import_module("axon_nb.server.routes")
+            if not (serve := getattr(routes, table).get(route)):
+                raise web.HTTPError(404, f"There is no such route for {self.request.method}.")
+            return json.dumps(serve(routes.Server(self.settings["server_root_dir"]), given))
+
+        try:
+            reply = await asyncio.get_running_loop().run_in_executor(_workers, work)
+        except AxonError as error:
+            self.set_status(_STATUS.get(type(error), 400))
+            reply = json.dumps({"message": str(error)})
+        self.set_header("Cache-Control", "no-store")
+        await self.finish(reply)
+
+
+class ViewHandler(Handler):
+    """A view only reads. It is a POST so that what the user types stays out of the server's log."""
+
+    _track_activity = False  # or polling would keep an idle server from being culled
+
+    @web.authenticated
+    @authorized("read")
+    async def post(self, route: str) -> None:
+        await self._serve("READS", route, self._body())
+
+
+def _load_jupyter_server_extension(app: ServerApp) -> None:
+    base = re.escape(url_path_join(app.base_url, "axon/api"))
+    app.web_app.add_handlers(".*$", [(f"{base}/(view)", ViewHandler), (f"{base}/([a-z]+)", Handler)])

@@ -1,0 +1,125 @@
+"""What each route does. These run off the server's loop; `given` is the query or the JSON body."""
+
+import os
+import re
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any
+
+from axon_nb import settings
+from axon_nb.core.errors import UsageError
+from axon_nb.core.turns import Json
+from axon_nb.notebook import files
+from axon_nb.threads import projects
+from axon_nb.threads.alternatives import Alternatives
+from axon_nb.threads.books import Book
+from axon_nb.threads.browsing import PAGE, Browser
+from axon_nb.views import live, turn
+from axon_nb.views.live.compare import compared
+from axon_nb.views.live.controls import text
+
+
+class Server:
+    """The store, and the files under the server's root."""
+
+    def __init__(self, root: str) -> None:
+        self._root = Path(root).expanduser().resolve()
+        self.browser = Browser(settings.store())
+        self.context = live.Context(self.browser, self.reach)
+
+    def path(self, given: Json) -> Path:
+        """As in Jupyter's own file browser, links are followed but `..` may not leave the root."""
+        path = Path(os.path.normpath(self._root / text(given, "path").strip("/")))
+        if not path.is_relative_to(self._root) or not os.path.exists(path):  # noqa: PTH110  (never raises)
+            raise UsageError("There is no such path under the server's root. Give one as Lab shows it.")
+        return path.resolve()
+
+    def reach(self, path: Path) -> str | None:
+        inside = path.is_relative_to(self._root) and ".." not in path.parts and path.is_file()
+        return path.relative_to(self._root).as_posix() if inside else None
+
+    def project(self, given: Json) -> projects.Project:
+        path = self.path(given)
+        return projects.containing(path if path.is_dir() else path.parent)
+
+    def alternatives(self, given: Json) -> Alternatives:
+        return Alternatives(self.browser.location, self.path(given), text(given, "cell"))
+
+
+def _number(given: Json, key: str, default: int) -> int:
+    if not re.fullmatch("[0-9]{0,18}", value := text(given, key)):
+        raise UsageError(f"`{key}` must be a whole number.")
+    return int(value or default)
+
+
+def _threads(server: Server, given: Json) -> list[Json]:
+    locator = server.project(given).locator if "path" in given else text(given, "project")
+    return server.browser.threads(locator or None)
+
+
+def _timeline(server: Server, given: Json) -> Json:
+    asked: Json = {key: text(given, key) for key in ("branch", "kind", "text", "batch", "turn")}
+    asked["start"] = _number(given, "start", 0)
+    return server.browser.timeline(text(given, "thread"), asked, _number(given, "limit", PAGE))
+
+
+def _diff(server: Server, given: Json) -> Json:
+    left, right = (
+        server.browser.thread(text(given, k) or text(given, "thread")) for k in ("thread", "other")
+    )
+    return compared(left, text(given, "a"), right, text(given, "b")).to_json()
+
+
+def _cells(server: Server, given: Json) -> list[Json]:
+    found = server.browser.thread(text(given, "thread")).turn(text(given, "turn"))
+    places = ((server.reach(path), cell) for path, cell in server.browser.cells(found.id))
+    return [{"path": path, "cell": cell} for path, cell in places if path]
+
+
+def _alternatives(server: Server, given: Json) -> Json:
+    from axon_nb.notebook.outputs import Output
+
+    class Saved(Output):
+        def show(self, bundle: Json, metadata: Json | None = None) -> None:
+            self.output = {"output_type": "display_data", "data": bundle, "metadata": metadata}
+
+    found, answers = server.alternatives(given), []
+    for turn_id in found.answers:
+        activity, saved = found.activity(turn_id), Saved()
+        result = activity.results[0]
+        line, newline, body = result.turn.meta["source"].partition("\n")
+        saved.show_finished(turn.answer(result, quiet="--quiet" in line.split()), [activity])
+        source = re.sub(r"\s+--fresh(?!\S)", "", line) + newline + body  # or the next run would ask again
+        answers.append({"turn": turn_id, "source": source, "output": saved.output})
+    shown = text(given, "turn")
+    current = list(found.answers).index(shown) if shown in found.answers else None
+    return {"thread": found.thread_id, "current": current, "alternatives": answers}
+
+
+def _opened(server: Server, given: Json) -> Json:
+    """Save a notebook's recordings, before Run All clears them. One that has none starts no store."""
+    path = server.path(given)
+    saved, book = files.read(path), Book(path, path.parent)
+    if saved.recordings:
+        book.cells = saved.cells
+        book.add(saved.recordings)
+        book.open(server.browser.location, book.project)
+    return {"recordings": len(saved.recordings), "problems": list(saved.damage.values())}
+
+
+READS: dict[str, Callable[[Server, Json], Any]] = {
+    "projects": lambda server, given: server.browser.projects(),
+    "project": lambda server, given: server.project(given)._asdict(),
+    "threads": _threads,
+    "timeline": _timeline,
+    "diff": _diff,
+    "search": lambda server, given: server.browser.search(text(given, "text"), _number(given, "limit", 50)),
+    "cells": _cells,
+    "alternatives": _alternatives,
+    "view": lambda server, given: live.render(server.context, given),
+}
+WRITES: dict[str, Callable[[Server, Json], Any]] = {
+    "action": lambda server, given: live.act(server.context, given),
+    "choose": lambda server, given: {"on_branch": server.alternatives(given).choose(text(given, "turn"))},
+    "opened": _opened,
+}

@@ -1,0 +1,63 @@
+"""Interactive views. A small JSON state becomes HTML here, and `static/view.js` mounts it.
+
+To add a view, write a function from a `Context` and a state to HTML and name it in `VIEWS`. It builds its
+controls with `controls`, and needs no script of its own. An action is a function named in `ACTIONS`.
+"""
+
+from collections.abc import Callable
+from typing import TypeVar
+
+from axon_nb.core.errors import UsageError
+from axon_nb.core.turns import Json, clean
+from axon_nb.views import page
+from axon_nb.views.live import compare, lists, timeline
+from axon_nb.views.live.controls import Context, text
+
+__all__ = ["ACTIONS", "VIEWS", "Context", "act", "render"]
+
+T = TypeVar("T")
+
+VIEWS: dict[str, Callable[[Context, Json], str]] = {
+    "projects": lists.projects,
+    "threads": lists.threads,
+    "search": lists.search,
+    "timeline": timeline.view,
+    "diff": compare.view,
+}
+ACTIONS: dict[str, Callable[[Context, Json], object]] = {
+    "select": lambda at, a: at.browser.select(text(a, "thread"), text(a, "branch")),
+    "rename": lambda at, a: at.browser.rename(text(a, "thread"), text(a, "branch"), text(a, "name")),
+    "fork": lambda at, a: at.browser.fork(text(a, "thread"), text(a, "at"), text(a, "name")),
+}
+
+
+def render(context: Context, request: Json) -> Json:
+    """Answer {state, seen} with {html, state, seen}. There is no `html` if what was `seen` still holds."""
+    state, seen = _part(request, "state"), _part(request, "seen")
+    view = _named(VIEWS, text(state, "view"), "view")
+    stamp = context.browser.stamp()
+    if stamp and stamp == seen.get("stamp"):
+        return {"seen": seen}
+    version = context.browser.version([text(state, key) for key in ("thread", "other") if state.get(key)])
+    reply: Json = {"seen": {"stamp": stamp, "version": version}}
+    if version == seen.get("version"):
+        return reply
+    markup = page.page(view(context, state))  # which settles the state, as when a branch has gone
+    return reply | {"html": clean(markup), "state": state}
+
+
+def act(context: Context, action: Json) -> Json:
+    _named(ACTIONS, text(action, "action"), "action")(context, action)
+    return {}
+
+
+def _part(request: Json, key: str) -> Json:
+    if not isinstance(value := request.get(key) or {}, dict):
+        raise UsageError(f"`{key}` must be a JSON object.")
+    return dict(value)
+
+
+def _named(table: dict[str, T], name: str, what: str) -> T:
+    if name not in table:
+        raise UsageError(f"There is no {what} {name!r:.60}. Use one of {', '.join(table)}.")
+    return table[name]

@@ -1,0 +1,96 @@
+"""A diff with its pickers. The left side is `a` of `thread`; the right is `b` of `other`, or of the same."""
+
+from typing import TYPE_CHECKING
+
+from axon_nb.core.errors import UsageError
+from axon_nb.core.tree import MAIN, ROOT
+from axon_nb.core.turns import Json
+from axon_nb.threads.browsing import Browser
+from axon_nb.threads.handles import Thread
+from axon_nb.views import diff, words
+from axon_nb.views.live.controls import Context, bar, button, empty, frame, number, picker, text
+
+if TYPE_CHECKING:
+    from axon_nb.core.diff import Diff
+
+PAGE = 50
+
+
+def compared(left: Thread, a: str, right: Thread, b: str) -> "Diff":
+    """Without `a`, the left side is the line that `main` last left, or else `main`."""
+    from axon_nb.core.diff import Line, compare
+
+    def line(thread: Thread, ref: str) -> Line:
+        turns = thread.mirror.line(thread.find(ref))
+        return Line(thread.name, ref if ref in thread.mirror.tree.branches else ref[:8], turns)
+
+    return compare(line(left, a or _default(left, right)), line(right, b or MAIN))
+
+
+def _default(left: Thread, right: Thread) -> str:
+    tree = left.mirror.refresh()
+    others = [*tree.kept(MAIN), *(name for name in tree.branches if name != MAIN)]
+    return others[0] if others and left.id == right.id else MAIN
+
+
+def state_of(browser: Browser, found: "Diff") -> Json | None:
+    """The state that shows a diff, if the store has its turns."""
+    sides = (found.left, found.right)
+    ids = [browser.thread_of(line.turns[-1].id) for line in sides if line.turns]
+    if not ids or None in ids:
+        return None
+    state = {"view": "diff", "thread": ids[0], "other": ids[-1]}
+    for key, line, thread in zip("ab", sides, (ids[0], ids[-1]), strict=True):
+        tip = line.turns[-1].id if line.turns else ROOT
+        state[key] = line.label if browser.about(thread or "")["branches"].get(line.label) == tip else tip
+    return state
+
+
+def view(context: Context, state: Json) -> str:
+    left = context.browser.thread(text(state, "thread"))
+    right = context.browser.thread(text(state, "other")) if state.get("other") else left
+    state |= {"other": right.id, "a": text(state, "a") or _default(left, right)}
+    state["b"] = text(state, "b") or MAIN
+    inline, start = bool(state.get("inline")), number(state, "start")
+    names = {t["id"]: t["name"] for t in context.browser.threads(left.project.locator)}
+    names |= {left.id: left.name, right.id: right.name}
+
+    def side(sign: str, label: str, thread: Thread, thread_key: str, key: str) -> str:
+        branches = {name: name for name in context.browser.about(thread.id)["branches"]}
+        return (
+            f'<div class="ax-pick"><b>{sign}</b>'
+            + picker(thread_key, f"{label} thread", names, thread.id, data_set={key: MAIN, "start": 0})
+            + picker(key, f"{label} branch", branches, state[key], data_set={"start": 0})
+            + "</div>"
+        )
+
+    swapped = {"thread": right.id, "other": left.id, "a": state["b"], "b": state["a"], "start": 0}
+    pickers = bar(side("−", "Left", left, "thread", "a"), side("+", "Right", right, "other", "b"))
+    try:
+        found = compared(left, state["a"], right, state["b"])
+    except UsageError as error:  # a branch was renamed or taken up by main; the pickers lead on
+        return frame("Compare", "", pickers, empty(str(error)))
+    count = len(found.changes)
+    body = diff.body(found, inline, range(start, start + PAGE))
+    if count > PAGE:
+        body += bar(
+            button("Earlier changes", "newer", data_set={"start": max(0, start - PAGE)}, disabled=not start),
+            button(
+                "Later changes", "older", data_set={"start": start + PAGE}, disabled=start + PAGE >= count
+            ),
+        )
+    tools = bar(
+        '<span class="ax-group">',
+        *(
+            button(label, label, data_set={"inline": value}, aria_pressed=str(value == inline).lower())
+            for label, value in (("Side by side", False), ("Inline", True))
+        ),
+        "</span>",
+        button("Swap", "swap", data_set=swapped),
+    )
+    steps = "".join(
+        button(sign, hint, data_step=step, title=hint, aria_label=hint, disabled=not count)
+        for sign, hint, step in (("↑", "Previous change", -1), ("↓", "Next change", 1))
+    )
+    about = words.count(count, "change")
+    return frame("Compare", about, pickers + tools, f'<div class="ax-diff">{body}</div>', steps)

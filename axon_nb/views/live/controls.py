@@ -1,0 +1,104 @@
+"""What a view is given, and the controls that `view.js` brings to life.
+
+| attribute | a click, or a change |
+| `data-set` | merges its JSON into the state |
+| `data-go` | opens its JSON as a new state, with a way back |
+| `data-act` | performs its JSON as an action, with a form's fields, and then applies `data-set` |
+| `data-field` | puts the control's value in the state |
+| `data-hook` | calls the host's hook of that name with `data-arg`, and is hidden if there is none |
+
+Focus returns to the control with the same `data-key`. Arrow keys move among `data-nav`.
+"""
+
+import html
+import json
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass
+from pathlib import Path
+
+from axon_nb.core.errors import UsageError
+from axon_nb.core.turns import Json, clean
+from axon_nb.threads.browsing import Browser
+from axon_nb.views.log import brief
+from axon_nb.views.page import escape, small
+
+MAX_CHOICES = 40
+
+
+@dataclass(frozen=True)
+class Context:
+    """`reach` gives the host's path for a notebook, if the host can open it."""
+
+    browser: Browser
+    reach: Callable[[Path], str | None] = lambda path: None
+
+
+def text(state: Json, key: str) -> str:
+    if not isinstance(value := state.get(key) or "", str):
+        raise UsageError(f"`{key}` must be text.")
+    return clean(value)
+
+
+def number(state: Json, key: str) -> int:
+    if type(value := state.get(key) or 0) is not int or not 0 <= value < 2**62:
+        raise UsageError(f"`{key}` must be a whole number.")
+    return value
+
+
+def attributes(**given: object) -> str:
+    """`data_set={...}` is written as JSON. None and False are left out."""
+    values = (
+        (name, json.dumps(v, ensure_ascii=False, separators=(",", ":")) if isinstance(v, dict) else v)
+        for name, v in given.items()
+        if v is not None and v is not False
+    )
+    return "".join(f' {name.strip("_").replace("_", "-")}="{html.escape(str(v))}"' for name, v in values)
+
+
+def button(label: str, key: str, **given: object) -> str:
+    return f'<button type="button"{attributes(data_key=key, **given)}>{escape(label)}</button>'
+
+
+def field(state: Json, name: str, hint: str) -> str:
+    given = attributes(data_field=name, data_key=name, value=text(state, name), aria_label=hint)
+    return f'<input type="search" maxlength="200" placeholder="{escape(hint)}"{given}>'
+
+
+def picker(name: str, label: str, choices: Mapping[str, str], chosen: str, **given: object) -> str:
+    """`choices` are labels by value. Of very many, the first are offered."""
+    shown = dict(list(choices.items())[:MAX_CHOICES]) | {chosen: choices.get(chosen, chosen[:8])}
+    options = "".join(
+        f"<option{attributes(value=value, selected=value == chosen)}>{escape(brief(said))}</option>"
+        for value, said in shown.items()
+    )
+    return (
+        f"<select{attributes(data_field=name, data_key=name, aria_label=label, **given)}>{options}</select>"
+    )
+
+
+def name_form(action: Json, verb: str, value: str = "") -> str:
+    """Asks for a branch's name. The state's `edit` says which form is open."""
+    return (
+        f'<form class="ax-bar"{attributes(data_act=action, data_set={"edit": None})}>'
+        '<input name="name" data-key="name" data-first required maxlength="200" autocomplete="off"'
+        f' placeholder="Branch name" aria-label="Branch name"{attributes(value=value)}>'
+        f'<button class="ax-primary">{verb}</button>'
+        f"{button('Cancel', 'cancel', data_set={'edit': None}, data_escape=True)}</form>"
+    )
+
+
+def bar(*items: str) -> str:
+    return f'<div class="ax-bar">{"".join(items)}</div>'
+
+
+def frame(title: str, about: str, bars: str, body: str, corner: str = "") -> str:
+    back = button("‹", "back", data_back=True, aria_label="Back", title="Back", class_="ax-back")
+    head = f'<div class="ax-title"><b>{escape(title)}</b> {small(about)}</div>'
+    return (
+        f'<div class="ax-head">{bar(back, head, corner)}{bars}</div>'
+        f'<div class="ax-body" tabindex="-1">{body}</div>'
+    )
+
+
+def empty(message: str) -> str:
+    return f'<p class="ax-empty">{escape(message)}</p>'

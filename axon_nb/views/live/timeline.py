@@ -1,0 +1,187 @@
+"""The timeline: a branch graph beside the turns, newest first."""
+
+from dataclasses import replace
+
+from axon_nb.core.errors import UsageError
+from axon_nb.core.graph import Row
+from axon_nb.core.tree import MAIN
+from axon_nb.core.turns import Json, Turn
+from axon_nb.views import log, parts, timeline, words
+from axon_nb.views.live import controls
+from axon_nb.views.live.controls import Context, attributes, bar, button, empty, name_form, picker, text
+from axon_nb.views.page import badges, escape, small
+
+MAX_TEXT = 100_000
+"""The characters shown of each entry in an open turn."""
+_TOP = {"start": 0, "turn": None}
+_DOT, _BEND = 15, 36  # pixels from the top of a row
+
+
+def view(context: Context, state: Json) -> str:
+    thread_id, picks = text(state, "thread"), state.get("picks") or []
+    if not isinstance(picks, list) or not all(isinstance(pick, str) for pick in picks):
+        raise UsageError("`picks` must be a list of branches or turns.")
+    state["picks"] = picks = picks[-2:]
+    if state.get("branch") and text(state, "branch") not in context.browser.about(thread_id)["branches"]:
+        state["branch"] = ""
+    asked: Json = {key: text(state, key) for key in ("branch", "kind", "text", "batch", "turn")}
+    found = context.browser.timeline(thread_id, asked | {"start": controls.number(state, "start")})
+    thread, state["batch"] = found["thread"], found["batch"]
+    branches = {"": "All branches"} | {name: name for name in thread["branches"]}
+    bars = bar(
+        controls.field(state, "text", "Filter turns"),
+        picker("branch", "Branch", branches, asked["branch"], data_set=_TOP | {"batch": None}),
+        picker("kind", "Kind of entry", {"": "All kinds"} | parts.LABELS, asked["kind"], data_set=_TOP),
+    )
+    if state.get("branches"):
+        bars += _branches(state, thread)
+    if found["batch"]:
+        bars += bar(button("‹ All turns", "turns", data_set=_TOP | {"batch": None}), small("Rows of one map"))
+    if picks:
+        bars += _picked(state, thread)
+    lanes = log.width(found)
+    body = "".join(_row(context, state, found, row, lanes) for row in found["rows"])
+    body = body or empty("No turn matches." if asked["text"] or asked["kind"] else "No turns yet.")
+    if found["newer"] is not None or found["older"]:
+        places = (("Newest", None if found["newer"] is None else 0), ("Newer", found["newer"]))
+        body += bar(
+            *(
+                button(label, label, data_set=_TOP | {"start": start}, disabled=start is None)
+                for label, start in (*places, ("Older", found["older"]))
+            )
+        )
+    shown = bool(state.get("branches"))
+    corner = button("Branches", "branches", data_set={"branches": not shown}, aria_pressed=str(shown).lower())
+    return controls.frame(thread["name"], log.totals(thread), bars, body, corner)
+
+
+def _pick(state: Json, ref: str, name: str) -> str:
+    picks = state["picks"]
+    after = [pick for pick in picks if pick != ref] if ref in picks else [*picks[-1:], ref]
+    hint = f"Pick {name} to compare"
+    given = attributes(
+        data_key=f"pick {ref}", data_set={"picks": after}, checked=ref in picks, aria_label=hint
+    )
+    return f'<input type="checkbox" title="Pick to compare"{given}>'
+
+
+def _picked(state: Json, thread: Json) -> str:
+    picks = state["picks"]
+    names = [log.brief(pick) if pick in thread["branches"] else pick[:8] for pick in picks]
+    go = {"view": "diff", "thread": thread["id"], "a": picks[0], "b": picks[1] if picks[1:] else MAIN}
+    return bar(
+        button(f"Compare {' with '.join([*names, MAIN][:2])}", "compare", data_go=go, class_="ax-primary"),
+        button("Clear", "clear", data_set={"picks": []}),
+    )
+
+
+def _label(name: str, lane: int) -> str:
+    return f'<span class="ax-ref ax-l{_colour(lane)}{" ax-main" * (name == MAIN)}">{escape(name)}</span>'
+
+
+def _branches(state: Json, thread: Json) -> str:
+    query, tips, items = text(state, "find").lower(), thread["branches"], []
+    for name in [name for name in tips if query in name.lower()][: controls.MAX_CHOICES]:
+        action = {"thread": thread["id"], "branch": name}
+        if state.get("edit") == f"rename {name}":
+            items.append(name_form(action | {"action": "rename"}, "Rename", name))
+            continue
+        if state.get("edit") == f"fork {name}":
+            items.append(name_form({"action": "fork", "thread": thread["id"], "at": name}, "Fork"))
+            continue
+        verbs = [button("Fork", f"fork {name}", data_set={"edit": f"fork {name}"})]
+        if name != MAIN:
+            switch = {"data_act": action | {"action": "select"}, "data_set": {"picks": []}}
+            verbs[:0] = [
+                button(
+                    "Switch",
+                    f"use {name}",
+                    title="Move main here",
+                    disabled=tips[name] == tips[MAIN],
+                    **switch,
+                ),
+                button("Rename", f"rename {name}", data_set={"edit": f"rename {name}"}),
+            ]
+        title = f'<span class="ax-title"{attributes(title=name)}>{escape(name)}</span>'
+        items.append(bar(_pick(state, name, name), title, *verbs))
+    find = bar(controls.field(state, "find", "Find a branch")) if len(tips) > 8 else ""
+    return f'{find}<div class="ax-branches" role="group" aria-label="Branches">{"".join(items)}</div>'
+
+
+def _row(context: Context, state: Json, found: Json, row: Json, lanes: int) -> str:
+    graph = Row(*row["graph"] or (0, [], [], None))
+    (title, said), query, marks = log.lines(row), text(state, "text"), log.marks(row)
+    is_open = not row["map"] and state.get("open") in (row["id"], row["public_id"])
+    change = _TOP | {"batch": row["map"]["batch"]} if row["map"] else {"open": None if is_open else row["id"]}
+    expanded = None if row["map"] else str(is_open).lower()
+    labels = "".join(_label(name, graph.lane) for name in log.labels(found, row))
+    folded = "".join(f'<span class="ax-chip">{escape(each)}</span>' for each in log.folded(row))
+    details = "".join(f"<span>{escape(each)}</span> " for each in log.details(row))
+    pick = "" if row["map"] else _pick(state, row["id"], f"turn {row['public_id'][:8]}")
+    return (
+        f'<div class="ax-row{" ax-open" * is_open}"{attributes(data_turn=row["id"])}>'
+        f'{_graph(graph, lanes, bool(row["map"]), bool(marks))}<div class="ax-cell">'
+        f'<button type="button" class="ax-item" data-nav'
+        f"{attributes(data_key=row['id'], data_set=change, aria_expanded=expanded)}>"
+        f'<span class="ax-asked">{labels}{badges(marks)}<bdi>{log.marked(title, query)}</bdi></span>'
+        f'<span class="ax-said" dir="auto">{log.marked(said, query)}</span>'
+        f'<small class="ax-facts">{folded}{details}</small></button>{pick}'
+        f"{_opened(context, state, found['thread'], row) if is_open else ''}</div></div>"
+    )
+
+
+def _opened(context: Context, state: Json, thread: Json, row: Json) -> str:
+    turn = context.browser.turn(thread["id"], row["id"])
+    entries = (entry for entry in turn.entries if text(state, "kind") in ("", entry.kind))
+    shown = replace(turn, entries=tuple(replace(e, text=words.clip(e.text, MAX_TEXT)) for e in entries))
+    verbs = []
+    places = ((context.reach(path), cell) for path, cell in context.browser.cells(turn.id))
+    if place := next(({"path": path, "cell": cell} for path, cell in places if path), None):
+        verbs.append(button("Go to cell", "jump", data_hook="jump", data_arg=place))
+    if _can_be_followed(turn):
+        name = thread["name"].replace('"', '\\"')
+        source = f'%%axon thread="{name}" after={turn.public_id}\n'
+        follow = {"source": source, "project": thread["project"][0]}
+        verbs.append(button("Continue in a new cell", "continue", data_hook="continue", data_arg=follow))
+        verbs.append(button("Fork here", f"fork {turn.id}", data_set={"edit": f"fork {turn.id}"}))
+    tools = bar(*verbs)
+    if state.get("edit") == f"fork {turn.id}":
+        tools = name_form({"action": "fork", "thread": thread["id"], "at": turn.id}, "Fork")
+    return f'<div class="ax-whole">{tools}{timeline.body(shown)}</div>'
+
+
+def _can_be_followed(turn: Turn) -> bool:
+    return not turn.batch and turn.status not in ("failed", "interrupted")
+
+
+def _colour(lane: int) -> int:
+    return lane and (lane - 1) % 4 + 1
+
+
+def _graph(row: Row, lanes: int, is_map: bool, is_marked: bool) -> str:
+    step = 13 if lanes < 6 else 65 // lanes
+
+    def x(lane: int) -> int:
+        return 12 + step * min(lane, lanes - 1)
+
+    def shape(tag: str, lane: int, geometry: str) -> str:
+        return f'<{tag} class="ax-l{_colour(lane)}" {geometry}/>'
+
+    def down(lane: int, top: int) -> str:
+        return shape("line", lane, f'x1="{x(lane)}" x2="{x(lane)}" y1="{top}" y2="100%"')
+
+    at = x(row.lane)
+    shapes = [down(lane, 0) for lane in row.through if lane < lanes]
+    shapes += [shape("path", up, f'd="M{x(up)} 0Q{x(up)} {_DOT} {at} {_DOT}"') for up in row.above[:lanes]]
+    if row.below == row.lane:
+        shapes.append(down(row.lane, _DOT))
+    elif row.below is not None:
+        bend = f'd="M{at} {_DOT}C{at} {_BEND - 6} {x(row.below)} {_BEND - 12} {x(row.below)} {_BEND}"'
+        shapes.append(shape("path", row.lane, bend))
+    hollow = " data-hollow" * is_marked
+    if is_map:
+        shapes.append(shape("rect", row.lane, f'x="{at - 4}" y="{_DOT - 4}" width="8" height="8"{hollow}'))
+    else:
+        shapes.append(shape("circle", row.lane, f'cx="{at}" cy="{_DOT}" r="3.5"{hollow}'))
+    svg = f'<svg aria-hidden="true">{"".join(shapes)}</svg>'
+    return f'<div class="ax-graph" style="width:{x(lanes) + 7}px">{svg}</div>'

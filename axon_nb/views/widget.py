@@ -1,0 +1,49 @@
+"""A live view in a cell's output, served by the kernel."""
+
+from pathlib import Path
+from typing import Any
+
+import anywidget
+import traitlets
+
+from axon_nb.core.errors import AxonError
+from axon_nb.core.turns import Json, new_id
+from axon_nb.threads.browsing import Browser
+from axon_nb.views import live, page
+
+MIME = "application/vnd.jupyter.widget-view+json"
+
+
+def _static(*names: str) -> str:
+    return "".join((Path(__file__).with_name("static") / name).read_text("utf-8") for name in names)
+
+
+class Widget(anywidget.AnyWidget):
+    """Pages travel as messages, so the state that a notebook may save has only ids and the static form."""
+
+    _esm = _static("view.js", "widget.js")
+    _css = _static("view.css")
+    key = traitlets.Unicode().tag(sync=True)
+    view: "traitlets.Dict[str, Any]" = traitlets.Dict().tag(sync=True)
+    still = traitlets.Unicode().tag(sync=True)
+
+    def __init__(self, browser: Browser, **traits: Any) -> None:
+        super().__init__(**traits)
+        self._context = live.Context(browser)
+        self.on_msg(self._serve)
+
+    def _serve(self, _: object, message: Json, buffers: object) -> None:
+        serve = live.act if message["route"] == "action" else live.render
+        try:
+            self.send({"id": message["id"], "reply": serve(self._context, message["body"])})
+        except AxonError as error:
+            self.send({"id": message["id"], "error": str(error)})
+
+
+def bundle(browser: Browser, state: Json, still: page.Bundle, in_lab: bool) -> Json:
+    """The static form, made live. In Lab the widget takes over the HTML, as `static/widget.js` explains."""
+    if in_lab:
+        key = Widget(browser, view=state, key=new_id()).key
+        return still | {"text/html": f'<axon-output data-key="{key}">{still["text/html"]}</axon-output>'}
+    widget = Widget(browser, view=state, still=still["text/html"])
+    return {**still, MIME: {"version_major": 2, "version_minor": 1, "model_id": widget.model_id}}

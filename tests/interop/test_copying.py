@@ -97,3 +97,36 @@ def test_a_backup_is_consistent_while_others_write(monkeypatch):
     found = [turn.id for turn in axon.find("busy").turns]
     assert found == written[: len(found)] and len(found) >= len(before)
     assert sql("SELECT count(*) FROM entries") == sql("SELECT turns FROM threads") == [[len(found)]]
+
+
+def test_a_thread_whose_name_is_taken_does_not_disturb_the_cells(notebook, model, tmp_path, monkeypatch):
+    book = notebook(ask("one"), ask("two"))
+    book.run_all()
+    book.save()
+    source = axon.find("t").location
+    monkeypatch.setenv("AXON_STORE", other := str(tmp_path / "other.duckdb"))
+    axon.thread("t")
+    assert copy_project(other, source=source).renamed_threads == 1
+    book.restart()
+    book.run_all()
+    assert (model.count, len(axon.find("t").turns)) == (2, 2)
+
+
+def test_recordings_that_wait_in_the_store_are_copied(location, notebook, model, monkeypatch, tmp_path):
+    monkeypatch.setenv("AXON_STORE", str(tmp_path / "author.duckdb"))
+    book = notebook(ask("one"), ask("two"))
+    book.run_all()
+    book.save()
+    monkeypatch.setenv("AXON_STORE", str(tmp_path / "reader.duckdb"))
+    book.restart()
+    book.run(1)
+    copy_project(location)
+    copy_project(location)
+    monkeypatch.setenv("AXON_STORE", location)
+    assert sql("SELECT count(*) FROM axon_recordings") == [[1]]
+    for cell in book.cells:
+        cell.outputs = []
+    book.save()
+    book.restart()
+    book.run_all()
+    assert (model.count, len(axon.find("t").turns)) == (2, 2)

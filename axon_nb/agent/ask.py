@@ -23,6 +23,22 @@ async def ask(request: Request, draft: Draft) -> None:
         await turn.run(request, target, instructions if request.system is None else request.system, draft)
 
 
+async def preview(request: Request) -> list[tuple[str, str]]:
+    """What `ask` would send first, as (role, text). No model is called, fetched or started.
+
+    The roles are the kinds of entries, `system`, `tool` (a definition) and `file` (bytes sent as they are).
+    """
+    check_settings(request.settings)
+    target, instructions = names.remote(request), None
+    if target is None:  # nothing connects to this address
+        target = names.Target(names.canonical(request.model), "http://localhost", None, "local", True)
+        instructions = local.INSTRUCTIONS
+    await _import()
+    from axon_nb.agent import turn
+
+    return await turn.preview(request, target, instructions if request.system is None else request.system)
+
+
 @contextlib.asynccontextmanager
 async def _reach(request: Request, draft: Draft) -> AsyncIterator[tuple[names.Target, str | None]]:
     """The model's address and default instructions. A local model runs for as long as this is held."""
@@ -31,8 +47,8 @@ async def _reach(request: Request, draft: Draft) -> AsyncIterator[tuple[names.Ta
         return
     async with local.serve(request.model, may_download=request.may_download, say=draft.say) as endpoint:
         name = names.canonical(request.model)
-        target = names.Target(name, endpoint.base_url, endpoint.api_key, endpoint.name, embedded=True)
-        yield target, endpoint.instructions
+        address = endpoint.base_url, endpoint.api_key, endpoint.name
+        yield names.Target(name, *address, True, endpoint.takes_tools), endpoint.instructions
 
 
 async def _import() -> None:

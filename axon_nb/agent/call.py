@@ -16,10 +16,11 @@ from pydantic_ai.settings import ModelSettings
 from axon_nb.agent import budget, failures, prices
 from axon_nb.agent.history import Context
 from axon_nb.agent.names import Target
+from axon_nb.agent.request import LIMITS, Request
 from axon_nb.agent.transcript import Transcript
 from axon_nb.core.draft import Draft
 from axon_nb.core.errors import AxonError, ModelError
-from axon_nb.core.turns import Json, Usage
+from axon_nb.core.turns import Usage
 
 RETRIES = 4
 ASSUMED_OUTPUT_TOKENS = 4096
@@ -29,10 +30,16 @@ QUIET_SECONDS = 15.0
 class Caller:
     """Makes the calls of one turn. The draft's usage is their sum."""
 
-    def __init__(self, target: Target, model: Model, settings: Json, draft: Draft) -> None:
+    def __init__(self, target: Target, model: Model, request: Request, draft: Draft) -> None:
         self._target = target
         self._model = model
         self._draft = draft
+        self._hold_text = request.schema is not None
+        settings = {
+            name: value for name, value in request.settings.items() if name not in (*LIMITS, "vision")
+        }
+        # Writing to a cache costs extra, and a lone question may never be followed up.
+        settings.setdefault("cache", True if request.history or request.tools else {"messages": False})
         self._retries: int = settings.get("max_retries", RETRIES)
         # The SDK would retry unseen, and Pydantic AI would add to some models' instructions.
         own = {"max_retries": 0, "framing_announcement": "when_needed"}
@@ -42,7 +49,7 @@ class Caller:
     async def call(self, context: Context, parameters: ModelRequestParameters) -> ModelResponse:
         attempts = itertools.count(1)
         while True:
-            transcript = Transcript(self._draft, self._target.name)
+            transcript = Transcript(self._draft, self._target.name, self._hold_text)
             try:
                 response = await self._stream(context, parameters, transcript)
                 self._check_ending(response)
@@ -52,14 +59,17 @@ class Caller:
                 failure = failures.classify(error)
             else:
                 transcript.finish(response)
+                if parameters.function_tools:
+                    transcript.add_calls(response)
                 return response
-            await self._recover(failure, next(attempts), shown=transcript.characters > 0)
+            await self._recover(failure, next(attempts), transcript.shown)
 
     async def _stream(
         self, context: Context, parameters: ModelRequestParameters, transcript: Transcript
     ) -> ModelResponse:
         instructions = sum(len(part.content) for part in parameters.instruction_parts or ())
-        read = prices.tokens(context.characters + instructions)
+        tools = sum(len(f"{t.description}{t.parameters_json_schema}") for t in parameters.function_tools)
+        read = prices.tokens(context.characters + instructions + tools)
         allowed = self._settings.get("max_tokens", ASSUMED_OUTPUT_TOKENS)
         estimate = self._estimate(read, allowed)
         may_grow = estimate and "max_tokens" not in self._settings

@@ -47,6 +47,7 @@ def server_model(target: Target, base_url: str) -> OpenAIChatModel:
     client = _Client(base_url=base_url, api_key=target.api_key or "none", admin_api_key="", http_client=http)
     _ = client.chat.completions  # imported on first use, which should not be on the event loop
     profile = OpenAIModelProfile(
+        supports_json_schema_output=True,
         openai_chat_streaming_requires_finish_reason=True,
         openai_chat_streaming_repeats_usage_totals=True,
         # Most servers know only `max_tokens`, which OpenAI's reasoning models refuse.

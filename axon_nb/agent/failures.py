@@ -1,19 +1,18 @@
 """A provider's failure as one or two lines with a remedy and no key, and whether to try again."""
 
-import os
 import random
 import re
 from urllib.parse import parse_qsl, unquote, urlsplit
 
 from pydantic_ai import exceptions as ai
 
+from axon_nb.agent import secrets
 from axon_nb.agent.names import Target
 from axon_nb.core.errors import AxonError, ContextOverflow, ModelError, UsageError
 from axon_nb.core.turns import clean
 
 FIRST_WAIT = 1.0
 LONGEST_WAIT = 120
-_SECRET_NAME = re.compile("KEY|TOKEN|SECRET|PASSWORD|CREDENTIAL")
 _PASSING = (ai.ModelRateLimitError, ai.ModelUnavailableError, ai.ModelServerError, ai.ModelConnectionError)
 _OVERFLOW = re.compile(r"exceeds the available context size|context size has been exceeded", re.IGNORECASE)
 
@@ -126,11 +125,10 @@ def _detail(error: BaseException) -> str:
 def scrub(text: str, target: Target) -> str:
     """One short printable line, without any key that this process knows."""
     url = urlsplit(target.base_url or "")
-    secrets = {value for name, value in os.environ.items() if _SECRET_NAME.search(name) and len(value) >= 8}
-    secrets |= {target.api_key or "", url.password or "", unquote(url.password or "")}
-    secrets |= {value for _, value in parse_qsl(url.query)}
-    for secret in sorted(set(" ".join(secrets).split()), key=len, reverse=True):
+    hidden = {*secrets.known(), target.api_key or "", url.password or "", unquote(url.password or "")}
+    hidden |= {value for _, value in parse_qsl(url.query)}
+    for secret in sorted(set(" ".join(hidden).split()), key=len, reverse=True):
         pattern = re.escape(secret)
-        text = re.sub(pattern if len(secret) >= 8 else rf"(?<!\w){pattern}(?!\w)", "***", text)
+        text = re.sub(pattern if len(secret) >= secrets.SHORTEST else rf"(?<!\w){pattern}(?!\w)", "***", text)
     text = " ".join("".join(c if c.isprintable() else " " for c in clean(text[:2000])).split())
     return text if len(text) <= 300 else f"{text[:300]}…"

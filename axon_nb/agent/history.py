@@ -1,26 +1,43 @@
 """Stored turns as the messages that a model reads."""
 
 import itertools
+import re
 import weakref
-from collections.abc import Iterable, Sequence
-from dataclasses import dataclass, replace
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from dataclasses import dataclass, field, replace
 
 from pydantic_ai.messages import (
     ModelMessage,
     ModelRequest,
+    ModelRequestPart,
     ModelResponse,
     TextPart,
     ThinkingPart,
+    ToolCallPart,
+    ToolReturnPart,
     UserPromptPart,
 )
 from pydantic_core import to_jsonable_python
 
-from axon_nb.agent.request import Request
+from axon_nb.agent import files
+from axon_nb.agent.tools.base import NAME_LENGTH
+from axon_nb.core.hashing import digest
 from axon_nb.core.turns import Entry, Json, Turn, clean
 
 _OPENING = ModelRequest([UserPromptPart("(The conversation begins.)")])
 _PART_FIELDS = ("id", "signature", "provider_name", "provider_details")
 _RESPONSE_FIELDS = ("provider_name", "canonical_system", "model_name", "provider_response_id")
+_SENT = ("user", "thinking", "assistant", "tool_call", "tool_result")
+Load = Callable[[str], bytes]
+
+
+@dataclass(frozen=True)
+class Reader:
+    """Who the messages are for. Without `tools`, past calls are told as text, which every API accepts."""
+
+    provider: str
+    media_types: frozenset[str] = field(default_factory=frozenset)
+    tools: bool = False
 
 
 @dataclass(frozen=True)
@@ -29,21 +46,22 @@ class Context:
     characters: int
 
 
-# By the identity of a turn, then by provider. An item goes when its turn does, and erased text with it.
-_converted: dict[int, dict[str, Context]] = {}
+# By the identity of a turn, then by reader. An item goes when its turn does, and erased text with it.
+_converted: dict[int, dict[Reader, Context]] = {}
 
 
-def context(request: Request, provider: str) -> Context:
-    pieces = [_cached(turn, provider) for turn in request.history]
-    pieces.append(_convert([request.prompt], provider))
+def context(turns: Sequence[Turn], entries: Sequence[Entry], reader: Reader, load: Load) -> Context:
+    """The earlier turns, then the entries of this one so far. It blocks while it loads files."""
+    pieces = [_cached(turn, reader, load) for turn in turns]
+    pieces.append(_convert(entries, reader, load))
     messages = _alternate([message for piece in pieces for message in piece.messages])
     return Context(messages, sum(piece.characters for piece in pieces))
 
 
-def provider_data(part: TextPart | ThinkingPart, response: ModelResponse) -> Json:
-    """What must go back with this part, beside its text. Most parts need nothing."""
+def provider_data(part: TextPart | ThinkingPart | ToolCallPart, response: ModelResponse) -> Json:
+    """What must go back with this part, beside its text. Most text needs nothing."""
     fields = _filled(part, _PART_FIELDS)
-    if not fields.keys() - {"provider_name"}:
+    if not (fields.keys() - {"provider_name"} or isinstance(part, ToolCallPart)):
         return {}
     return {"provider": {"part": fields, "response": _filled(response, _RESPONSE_FIELDS)}}
 
@@ -52,35 +70,99 @@ def _filled(source: object, names: Iterable[str]) -> Json:
     return {name: to_jsonable_python(value) for name in names if (value := getattr(source, name, None))}
 
 
-def _cached(turn: Turn, provider: str) -> Context:
+def _cached(turn: Turn, reader: Reader, load: Load) -> Context:
     known = _converted.get(id(turn))
     if known is None:
         known = _converted[id(turn)] = {}
-        weakref.finalize(turn, _converted.pop, id(turn))
-    if provider not in known:
-        known[provider] = _convert(turn.entries, provider)
-    return known[provider]
+        weakref.finalize(turn, _converted.pop, id(turn), None)
+    if (found := known.get(reader)) is None:
+        found = known[reader] = _convert(turn.entries, reader, load)
+    return found
 
 
-def _convert(entries: Sequence[Entry], provider: str) -> Context:
-    messages = [message for entry in entries if (message := _message(entry, provider))]
-    return Context(_merge(messages), sum(len(entry.text) for entry in entries))
+def _convert(entries: Sequence[Entry], reader: Reader, load: Load) -> Context:
+    entries = [entry for entry in entries if entry.kind in _SENT]
+    if any(entry.kind.startswith("tool_") for entry in entries) and not (reader.tools and _paired(entries)):
+        entries = [_as_text(entry) for entry in entries]
+        reader = replace(reader, provider="", tools=False)  # signed thinking belongs with the real calls
+    attached = [files.contents(entry, reader.media_types, load) for entry in entries]
+    characters = sum(len(entry.text) for entry in entries) + sum(map(files.size, itertools.chain(*attached)))
+    return Context(_merge(list(_messages(entries, attached, reader))), characters)
 
 
-def _message(entry: Entry, provider: str) -> ModelMessage | None:
-    """Thinking and provider data go back only to the provider that made them."""
-    saved = entry.data.get("provider") or {}
-    own = saved.get("response", {}).get("provider_name") == provider
-    part, response = (saved["part"], saved["response"]) if own else ({}, {})
-    speaker = entry.data.get("participant")
-    text = clean(f"{speaker}: {entry.text}") if speaker and speaker != entry.kind else entry.text
-    if entry.kind == "user" and text:
-        return ModelRequest([UserPromptPart(text)])
-    if entry.kind == "assistant" and (own or text.strip()):
-        return ModelResponse([TextPart(text, **part)], **response)
-    if entry.kind == "thinking" and own:
-        return ModelResponse([ThinkingPart(text, **part)], **response)
-    return None
+def _paired(entries: Sequence[Entry]) -> bool:
+    """Whether each run of calls is followed by exactly its results. An imported turn may fall short."""
+    waiting: set[str | None] = set()
+    answering = False
+    for entry in entries:
+        call_id = entry.data.get("call_id")
+        if entry.kind == "tool_result":
+            if call_id not in waiting:
+                return False
+            waiting.remove(call_id)
+        elif waiting and (answering or entry.kind == "user" or call_id in waiting):
+            return False
+        elif entry.kind == "tool_call":
+            waiting.add(call_id)
+        answering = entry.kind == "tool_result"
+    return not waiting
+
+
+def _as_text(entry: Entry) -> Entry:
+    name = entry.data.get("name", "a tool")
+    if entry.kind == "tool_call":
+        return Entry("assistant", f"[Called {name} with {entry.text}]")
+    if entry.kind == "tool_result":
+        return replace(entry, text=f"[Result of {name}]\n{entry.text}")
+    return entry
+
+
+def _messages(
+    entries: Sequence[Entry], attached: list[list[files.Content]], reader: Reader
+) -> Iterator[ModelMessage]:
+    """Thinking, provider data and the ids of calls go back only to the provider that made them."""
+    calls: dict[str | None, ToolCallPart] = {}
+    for entry, contents in zip(entries, attached, strict=True):
+        saved = entry.data.get("provider") or {}
+        own = saved.get("response", {}).get("provider_name") == reader.provider
+        part, response = (saved["part"], saved["response"]) if own else ({}, {})
+        speaker = entry.data.get("participant")
+        text = clean(f"{speaker}: {entry.text}") if speaker and speaker != entry.kind else entry.text
+        call_id = entry.data.get("call_id")
+        if entry.kind == "tool_call":
+            name = re.sub(r"[^\w-]", "_", entry.data.get("name") or "tool", flags=re.ASCII)[:NAME_LENGTH]
+            sent_id = str(call_id) if own else digest(entry.id)[:9]  # the one form that all accept
+            calls[call_id] = ToolCallPart(name, entry.text, sent_id, **part)
+            yield ModelResponse([calls[call_id]], **response)
+        elif entry.kind == "tool_result" and reader.tools:
+            result = ToolReturnPart(calls[call_id].tool_name, entry.text or "(no output)")
+            result.tool_call_id = calls[call_id].tool_call_id
+            result.outcome = "failed" if entry.data.get("error") else "success"
+            yield ModelRequest([result, *_prompt(contents)])
+        elif entry.kind in ("user", "tool_result") and (text or contents):
+            yield ModelRequest(_prompt([*contents, text] if entry.kind == "user" else [text, *contents]))
+        elif entry.kind == "assistant" and (own or text.strip()):
+            yield ModelResponse([TextPart(text, **part)], **response)
+        elif entry.kind == "thinking" and own:
+            yield ModelResponse([ThinkingPart(text, **part)], **response)
+
+
+def _prompt(contents: Iterable[files.Content]) -> list[ModelRequestPart]:
+    """One part at most, and a plain string where it can be: some servers take nothing else."""
+    joined: list[files.Content] = []
+    for content in filter(None, contents):
+        if isinstance(content, str) and joined and isinstance(joined[-1], str):
+            joined[-1] += f"\n\n{content}"
+        else:
+            joined.append(content)
+    if len(joined) == 1 and isinstance(joined[0], str):
+        return [UserPromptPart(joined[0])]
+    return [UserPromptPart(joined)] if joined else []
+
+
+def contents_of(part: UserPromptPart) -> list[files.Content]:
+    listed = [part.content] if isinstance(part.content, str) else part.content
+    return [content for content in listed if isinstance(content, files.Content)]
 
 
 def _alternate(messages: list[ModelMessage]) -> list[ModelMessage]:
@@ -97,9 +179,10 @@ def _merge(messages: list[ModelMessage]) -> list[ModelMessage]:
 
 def _join(run: list[ModelMessage]) -> ModelMessage:
     requests = [part for message in run if isinstance(message, ModelRequest) for part in message.parts]
-    if requests:
-        texts = (str(part.content) for part in requests if isinstance(part, UserPromptPart))
-        return ModelRequest([UserPromptPart("\n\n".join(texts))])
+    if requests:  # results must come straight after their calls
+        results = [part for part in requests if isinstance(part, ToolReturnPart)]
+        said = (each for part in requests if isinstance(part, UserPromptPart) for each in contents_of(part))
+        return ModelRequest([*results, *_prompt(said)])
     responses = [message for message in run if isinstance(message, ModelResponse)]
     parts = [part for response in responses for part in response.parts]
     for index, (before, part) in enumerate(itertools.pairwise(parts), 1):

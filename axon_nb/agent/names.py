@@ -21,6 +21,7 @@ class Target:
     api_key: str | None = field(default=None, repr=False)
     served_as: str = ""
     embedded: bool = False
+    takes_tools: bool = True
 
 
 def canonical(model: str) -> str:

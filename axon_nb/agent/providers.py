@@ -8,7 +8,8 @@ import weakref
 from typing import cast
 
 from pydantic_ai.exceptions import UserError
-from pydantic_ai.models import Model, infer_model, known_model_names
+from pydantic_ai.models import Model, infer_model, infer_model_profile, known_model_names
+from pydantic_ai.profiles import ModelProfile
 from pydantic_ai.providers import infer_provider_class
 
 from axon_nb.agent.failures import scrub
@@ -37,6 +38,23 @@ async def connect(target: Target) -> Model:
             return models[target][1]
 
     return current() or await asyncio.to_thread(build)
+
+
+async def describe(target: Target) -> tuple[str, ModelProfile]:
+    """The provider's name and what the model can do, also where there is no key."""
+    try:
+        model = await connect(target)
+    except UsageError:
+        provider = re.sub("-chat|-responses", "", target.name.partition(":")[0])
+        return provider, await asyncio.to_thread(listed_profile, target.name)
+    return model.system, model.profile
+
+
+def listed_profile(name: str) -> ModelProfile:
+    try:
+        return infer_model_profile(name)
+    except ImportError:  # the provider's package is not installed
+        return {}
 
 
 def _build(target: Target) -> Model:

@@ -2,16 +2,34 @@
 
 import math
 import re
-from collections.abc import Sequence
+from collections.abc import Awaitable, Callable, Mapping, Sequence
 from dataclasses import dataclass, field
+from typing import Any
 
+from axon_nb.agent.tools.base import Tool
 from axon_nb.core.errors import UsageError, suggest
 from axon_nb.core.turns import Entry, Json, Turn
+
+LIMITS = {"max_steps": 20, "tool_timeout": 120, "tool_output": 20_000}
+"""Rounds of tool calls in a turn, seconds for one call, and characters in one result."""
+
+
+def _nothing_stored(hash: str) -> bytes:
+    raise KeyError(hash)
+
+
+async def _refuse(tool: str, what: str) -> bool:
+    return False
 
 
 @dataclass(frozen=True)
 class Request:
-    """`model` is as the user spelled it. `named` says that the call gave it, and not a setting."""
+    """`model` is as the user spelled it. `named` says that the call gave it, and not a setting.
+
+    `load` blocks, and raises KeyError for bytes that are not stored. `approve` gets a tool's name and what
+    it would run. `workspace` is a key for the thread and branch. `summarised` holds the turns before
+    `history`: they are not sent, but a workspace must know that they are on its line.
+    """
 
     prompt: Entry
     history: Sequence[Turn]
@@ -20,6 +38,18 @@ class Request:
     settings: Json = field(default_factory=dict)
     may_download: bool = True
     named: bool = False
+    tools: Sequence[Tool] = ()
+    variables: Mapping[str, Any] = field(default_factory=dict, repr=False)
+    schema: Any = None
+    load: Callable[[str], bytes] = _nothing_stored
+    approve: Callable[[str, str], Awaitable[bool]] = _refuse
+    workspace: str = ""
+    summarised: Sequence[Turn] = ()
+    max_steps: int = LIMITS["max_steps"]
+
+    def limit(self, name: str) -> float:
+        value: float = self.settings.get(name, self.max_steps if name == "max_steps" else LIMITS[name])
+        return value
 
 
 def _number(value: object) -> bool:
@@ -29,6 +59,7 @@ def _number(value: object) -> bool:
 _LEVELS = ("minimal", "low", "medium", "high", "xhigh", "max")
 _NUMBER = ("a number", _number)
 _COUNT = ("a whole number above 0", lambda value: type(value) is int and value > 0)
+_SECONDS = ("a number of seconds above 0", lambda value: _number(value) and value > 0)
 _TABLE = ("a dict", lambda value: isinstance(value, dict))
 
 # `extra_headers` is left out: settings are stored with the turn, and headers carry keys.
@@ -51,8 +82,13 @@ SETTINGS = {
     "service_tier": ("a name", lambda value: isinstance(value, str)),
     "logit_bias": _TABLE,
     "extra_body": _TABLE,
-    "timeout": ("a number of seconds above 0", lambda value: _number(value) and value > 0),
+    "timeout": _SECONDS,
     "max_retries": ("a whole number", lambda value: type(value) is int and value >= 0),
+    "cache": ("True, False, 5m, 30m, 1h or 12h", lambda v: v in (True, False, "5m", "30m", "1h", "12h")),
+    "vision": ("True or False", lambda value: isinstance(value, bool)),
+    "max_steps": _COUNT,
+    "tool_timeout": _SECONDS,
+    "tool_output": _COUNT,
 }
 _PROVIDER_SETTING = re.compile(
     r"(openai|anthropic|google|bedrock|groq|mistral|openrouter|xai|cerebras|zai)_(?!.*(key$|headers))\w+"

@@ -9,22 +9,33 @@ from pydantic_ai.messages import (
     TextPartDelta,
     ThinkingPart,
     ThinkingPartDelta,
+    ToolCallPart,
+    ToolCallPartDelta,
 )
 
 from axon_nb.agent.history import provider_data
 from axon_nb.core.draft import Draft
-from axon_nb.core.turns import Entry, Json, Kind, new_id
+from axon_nb.core.turns import Entry, Json, Kind, clean, new_id
 
 
 class Transcript:
-    """Each text or thinking part of one response becomes one entry. `characters` counts what was shown."""
+    """Each part of one response becomes one entry. `characters` counts what the model has written.
 
-    def __init__(self, draft: Draft, author: str) -> None:
+    Tool calls are added only once the response is whole, so that a broken stream leaves none unanswered.
+    With `hold_text`, the caller adds the answer when it has checked it.
+    """
+
+    def __init__(self, draft: Draft, author: str, hold_text: bool = False) -> None:
         self.characters = 0
+        self._hold_text = hold_text
         self._draft = draft
         self._author = author
         self._entries: dict[int, tuple[Kind, str]] = {}
         self._shown: set[int] = set()
+
+    @property
+    def shown(self) -> bool:
+        return bool(self._shown)
 
     def add(self, event: ModelResponseStreamEvent) -> None:
         match event:
@@ -34,12 +45,25 @@ class Transcript:
                 kind: Kind = "assistant" if isinstance(part, TextPart) else "thinking"
                 self._entries[event.index] = kind, new_id()
                 self._write(event.index, part.content, {})
+            case PartStartEvent(part=ToolCallPart() as call):
+                self.characters += len(f"{call.tool_name}{call.args or ''}")
+            case PartDeltaEvent(delta=ToolCallPartDelta() as more):
+                self.characters += len(str(more.args_delta or ""))
 
     def finish(self, response: ModelResponse) -> None:
         """Signatures are whole only at the end."""
         for index, part in enumerate(response.parts):
             if isinstance(part, TextPart | ThinkingPart):
                 self._write(index, "", provider_data(part, response))
+
+    def add_calls(self, response: ModelResponse) -> None:
+        used = {entry.data.get("call_id") for entry in self._draft.entries}
+        for call in response.tool_calls:
+            call_id = call.tool_call_id
+            call_id = new_id()[:9] if call_id in used else call_id  # some servers count from 0 in each reply
+            used.add(call_id)
+            data = {"name": clean(call.tool_name), "call_id": call_id} | provider_data(call, response)
+            self._draft.add(Entry("tool_call", call.args_as_json_str(), self._author, data))
 
     def _write(self, index: int, text: str, data: Json) -> None:
         kind, id = self._entries[index]
@@ -49,7 +73,7 @@ class Transcript:
             and self._entries.get(index - 1, "-")[0] == "thinking"
         ):
             text = text.lstrip("\n")  # the blank line after </think>
-        if text or data:
+        self.characters += len(text)
+        if (text or data) and not (self._hold_text and kind == "assistant"):
             self._shown.add(index)
-            self.characters += len(text)
             self._draft.add(Entry(kind, text, self._author, data, id))

@@ -1,5 +1,6 @@
 """A reply while it is being written."""
 
+import hashlib
 from collections.abc import Callable
 from dataclasses import replace
 
@@ -17,6 +18,7 @@ class Draft:
         self.usage = UNKNOWN_USAGE
         self.meta: Json = {}
         self.status = ""
+        self.blobs: dict[str, bytes] = {}
         self._on_change = on_change
         self._parts: dict[str, tuple[Entry, list[str], Json]] = {}
 
@@ -27,6 +29,12 @@ class Draft:
         data.update(delta.data)
         self.status = ""
         self._on_change(delta)
+
+    def store(self, content: bytes) -> str:
+        """Keep bytes to commit with the turn. The entry that uses them lists this hash in `blobs`."""
+        hash = hashlib.sha256(content).hexdigest()
+        self.blobs[hash] = content
+        return hash
 
     def say(self, status: str) -> None:
         """Tell the user what is being waited for: a retry, a download. It is shown and never stored."""

@@ -6,9 +6,10 @@ import pytest
 
 from axon_nb.agent.ask import ask
 from axon_nb.agent.request import Request
+from axon_nb.agent.tools import resolve
 from axon_nb.core.draft import Draft
 from axon_nb.core.errors import ModelError
-from axon_nb.core.turns import Entry, Turn, text_of
+from axon_nb.core.turns import Entry, Turn, new_id, text_of
 
 
 class Chat:
@@ -16,15 +17,50 @@ class Chat:
 
     def __init__(self, model, runner):
         self.model, self.run = model, runner.run
-        self.history = []
+        self.history, self.blobs, self.asked = [], {}, []
+        self.allow = True
+        self.workspace = new_id()
 
-    async def send(self, prompt="hi", model=None, system=None, named=False, **settings):
+    def request(self, prompt="hi", model=None, system=None, named=False, tools=(), files=(), **settings):
+        """`files` are (name, media type, bytes or None, text or None)."""
+        listed = [
+            {"name": name, "media_type": kind, "blob": self._store(blob), "text": self._store(text)}
+            for name, kind, blob, text in files
+        ]
+        fields = {
+            name: settings.pop(name) for name in ("variables", "schema", "summarised") if name in settings
+        }
+        return Request(
+            Entry("user", prompt, data={"files": listed} if listed else {}),
+            tuple(self.history),
+            model or self.model,
+            system,
+            settings,
+            named=named,
+            tools=[resolve(tool) for tool in tools],
+            load=self.blobs.__getitem__,
+            approve=self._approve,
+            workspace=self.workspace,
+            **fields,
+        )
+
+    def _store(self, content):
+        if content is not None:
+            self.blobs[hash := Draft().store(content)] = content
+            return hash
+        return None
+
+    async def _approve(self, tool, what):
+        self.asked.append((tool, what))
+        return self.allow
+
+    async def send(self, *args, **options):
         self.statuses, self.deltas, self.began = [], [], asyncio.Event()
         draft = self.draft = Draft(lambda delta: self._changed(delta, draft))
-        entry = Entry("user", prompt)
-        request = Request(entry, tuple(self.history), model or self.model, system, settings, named=named)
+        request = self.request(*args, **options)
         await ask(request, draft)
-        self.history.append(Turn.from_json(Turn((entry, *draft.entries)).to_json()))
+        self.blobs |= draft.blobs
+        self.history.append(Turn.from_json(Turn((request.prompt, *draft.entries)).to_json()))
         return text_of(draft.entries, "assistant")
 
     def _changed(self, delta, draft):
@@ -48,3 +84,7 @@ class Chat:
     @property
     def entries(self):
         return [(entry.kind, entry.text) for entry in self.draft.entries]
+
+    @property
+    def results(self):
+        return [entry for entry in self.draft.entries if entry.kind == "tool_result"]

@@ -12,7 +12,7 @@ from collections import deque
 from dataclasses import dataclass, field, replace
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
-from tests.support.wire import FORMATS
+from tests.support.wire import FORMATS, tool_parts
 
 KEY = "test-key-0123456789abcdef"
 MODELS = {
@@ -76,11 +76,29 @@ class Received(dict):
             self.get("system") or self.get("instructions") or self.get("systemInstruction", {}).get("parts")
         )
         pairs = [("system", _text(system))] if system else []
-        for message in self.get("messages") or self.get("input") or self.get("contents"):
+        for message in self.turns:
             if role := message.get("role"):
                 role = {"model": "assistant", "developer": "system"}.get(role, role)
                 pairs.append((role, _text(message.get("content") or message.get("parts") or "")))
         return pairs
+
+    @property
+    def turns(self):
+        return self.get("messages") or self.get("input") or self.get("contents")
+
+    @property
+    def exchanges(self):
+        """The (id, name, result) of each tool call. Like a real API, it fails unless they are in pairs."""
+        waiting, found, seen = {}, [], set()
+        for message in self.turns:
+            calls, results = tool_parts(message)
+            assert calls or results or not waiting, f"no result for {waiting}"
+            assert not seen & calls.keys(), "an id is used twice"
+            seen |= calls.keys()
+            waiting |= calls
+            found += [(id, waiting.pop(id), text) for id, text in results.items()]
+        assert not waiting, f"no result for {waiting}"
+        return found
 
 
 def _text(content):

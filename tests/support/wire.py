@@ -131,3 +131,23 @@ def google(reply, model):
 
 
 FORMATS = {"chat": chat, "responses": responses, "anthropic": anthropic, "google": google}
+
+
+def tool_parts(message):
+    """The calls (id: name) and the results (id: text) in one message of a request, in any format."""
+    calls = {call["id"]: call["function"]["name"] for call in message.get("tool_calls") or ()}
+    results = {message["tool_call_id"]: message["content"]} if message.get("role") == "tool" else {}
+    content = message.get("content") or message.get("parts")
+    for part in [message, *(content if isinstance(content, list) else ())]:
+        match part:
+            case {"type": "function_call", "call_id": id, "name": name}:
+                calls[id] = name
+            case {"type": "tool_use", "id": id, "name": name} | {"functionCall": {"id": id, "name": name}}:
+                calls[id] = name
+            case {"type": "function_call_output", "call_id": id, "output": text}:
+                results[id] = text
+            case {"type": "tool_result", "tool_use_id": id, "content": [{"text": text}] | str(text)}:
+                results[id] = text
+            case {"functionResponse": {"id": id, "response": response}}:
+                [results[id]] = response.values()
+    return calls, results

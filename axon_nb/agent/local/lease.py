@@ -36,7 +36,7 @@ _INHERITED |= {"CUDA_PATH", "CUDA_VISIBLE_DEVICES", "HIP_VISIBLE_DEVICES", "GGML
 @asynccontextmanager
 async def server(model: Path, name: str, say: Callable[[str], None]) -> AsyncIterator[dict[str, Any]]:
     """The state of a running server for this file."""
-    context, threads = _count("local_context", CONTEXT), _count("local_threads", 0)
+    context, threads = count("local_context", CONTEXT), count("local_threads", 0)
     with ExitStack() as call:
         try:
             model = model.resolve()
@@ -58,7 +58,7 @@ async def server(model: Path, name: str, say: Callable[[str], None]) -> AsyncIte
                 os.utime(folder / "state.json")
 
 
-def _count(setting: str, default: int) -> int:
+def count(setting: str, default: int) -> int:
     value, origin = settings.lookup(setting)
     if value is None:
         return default

@@ -1,0 +1,71 @@
+"""Answers of a given type. This needs only Pydantic, so it works on replay."""
+
+import contextlib
+import functools
+import json
+import re
+from typing import TYPE_CHECKING, Any
+
+from axon_nb.core.errors import ModelError, UsageError
+from axon_nb.core.turns import Json
+
+if TYPE_CHECKING:
+    from pydantic import TypeAdapter, ValidationError
+
+_WRAPPER = "answer"
+_FENCED = re.compile(r"^```\w*\n(.*)\n```", re.DOTALL | re.MULTILINE)
+
+
+@functools.lru_cache(maxsize=64)
+def _adapter(schema: Any) -> tuple["TypeAdapter[Any]", str]:
+    from pydantic import TypeAdapter
+
+    adapter = TypeAdapter(schema)
+    return adapter, json.dumps(adapter.json_schema())
+
+
+def identity(schema: Any) -> Json:
+    """The JSON Schema."""
+    try:
+        described: Json = json.loads(_adapter(schema)[1])
+    except Exception as error:  # an annotation can raise anything
+        cause = str(error).partition("\n")[0].partition(". ")[0].rstrip(".")
+        raise UsageError(
+            f"{getattr(schema, '__name__', type(schema).__name__)} cannot be a schema: {cause:.200}.\n"
+            "Give a Pydantic model, a dataclass, a TypedDict, or list[...] of one."
+        ) from None
+    return described
+
+
+def parse(schema: Any, text: str) -> Any:
+    from pydantic import ValidationError
+
+    identity(schema)
+    try:
+        return _adapter(schema)[0].validate_json(text)
+    except ValidationError as error:
+        raise ModelError(f"The answer does not fit the schema: {problems(error)}") from None
+
+
+def problems(error: "ValidationError") -> str:
+    found = [(".".join(map(str, each["loc"])), each["msg"]) for each in error.errors()[:5]]
+    return " ".join("; ".join(f"{place}: {what}" if place else what for place, what in found).split())
+
+
+def asked(schema: Any) -> Json:
+    """The JSON Schema for a model. Providers want an object at the top, so anything else goes inside one."""
+    described = identity(schema)
+    if described.get("type") == "object":
+        return described
+    shared = {"$defs": described.pop("$defs")} if "$defs" in described else {}
+    return {"type": "object", "properties": {_WRAPPER: described}, "required": [_WRAPPER], **shared}
+
+
+def accept(schema: Any, reply: str) -> str:
+    """The JSON in a reply to `asked`, which `parse` will take. Else a ModelError."""
+    text = (fenced[1] if (fenced := _FENCED.search(reply)) else reply).strip()
+    if identity(schema).get("type") != "object":
+        with contextlib.suppress(ValueError, LookupError, TypeError, RecursionError):  # no wrapper
+            text = json.dumps(json.loads(text)[_WRAPPER], ensure_ascii=False)
+    parse(schema, text)
+    return text

@@ -1,0 +1,113 @@
+"""A Python function as a tool."""
+
+import contextlib
+import functools
+import inspect
+import re
+import sysconfig
+import textwrap
+from collections.abc import AsyncIterator, Callable
+from pathlib import Path
+from typing import TYPE_CHECKING, Any, cast
+
+from axon_nb.agent.tools.base import NAME_LENGTH, Action, Tool, ToolContext, off_loop
+from axon_nb.core.errors import UsageError
+from axon_nb.core.turns import Json
+
+if TYPE_CHECKING:
+    from axon_nb.agent.request import Request
+
+Function = Callable[..., Any]
+
+
+def from_function(function: Function) -> Tool:
+    name = getattr(function, "__name__", "")
+    if not re.fullmatch(rf"[A-Za-z_][\w-]{{0,{NAME_LENGTH - 1}}}", name, re.ASCII):
+        raise UsageError(
+            f"{name or type(function).__name__} cannot be a tool's name. "
+            f"Define it with `def`, and name it with up to {NAME_LENGTH} ASCII letters, digits and `_`."
+        )
+
+    @contextlib.asynccontextmanager
+    async def open(request: "Request") -> AsyncIterator[list[Action]]:
+        yield [action(function)]
+
+    identity = {
+        "name": name,
+        "parameters": [_parameter(each) for each in _signature(function)[0].parameters.values()],
+        "doc": inspect.getdoc(function),
+        "source": _source(function),
+    }
+    return Tool(name, identity, open)
+
+
+def action(function: Function, about: str = "", shows: Callable[[Json], str] | None = None) -> Action:
+    """Pydantic AI reads the signature and the docstring. `about` is added to the description."""
+    import pydantic_ai
+
+    signature, takes_context = _signature(function)
+
+    @functools.wraps(function)
+    async def spread(*args: Any, **kwargs: Any) -> Any:
+        return args, kwargs
+
+    spread.__signature__ = signature  # type: ignore[attr-defined]
+    spread.__annotations__ = {
+        name: each.annotation
+        for name, each in signature.parameters.items()
+        if each.annotation is not each.empty
+    }
+    try:
+        schema = pydantic_ai.Tool(spread, takes_ctx=False).function_schema
+    except Exception as error:  # an annotation can raise anything
+        raise UsageError(
+            f"{function.__name__} cannot be a tool: {str(error).splitlines()[0].partition('. ')[0]}.\n"
+            "Give its parameters types that JSON can hold."
+        ) from None
+
+    async def run(context: ToolContext, arguments: Json) -> Any:
+        args, kwargs = await schema.call(arguments, cast(Any, None))
+        call = functools.partial(function, *[context] * takes_context, *args, **kwargs)
+        value = call() if inspect.iscoroutinefunction(function) else await off_loop(call)
+        return await value if inspect.isawaitable(value) else value
+
+    description = f"{schema.description or ''}\n{about}".strip() or None
+    check = schema.validator.validate_json
+    return Action(function.__name__, description, schema.json_schema, check, run, shows)
+
+
+def _signature(function: Function) -> tuple[inspect.Signature, bool]:
+    """The parameters that the model fills in, and whether a ToolContext goes before them."""
+    try:
+        parameters = list(inspect.signature(function).parameters.values())
+    except ValueError:
+        raise UsageError(f"{function.__name__} has no signature. Call it from a function of yours.") from None
+    takes_context = bool(parameters) and _type_name(parameters[0]).split(".")[-1] == "ToolContext"
+    return inspect.Signature(parameters[takes_context:]), takes_context
+
+
+def _type_name(parameter: inspect.Parameter) -> str:
+    """Python's versions print unions and generics differently, so only the source speaks for those."""
+    annotation = parameter.annotation
+    if isinstance(annotation, str):
+        return annotation
+    return annotation.__name__ if isinstance(annotation, type) and annotation is not parameter.empty else ""
+
+
+def _parameter(parameter: inspect.Parameter) -> list[str | None]:
+    plain = isinstance(parameter.default, str | int | float | None)  # other reprs may hold an address
+    return [parameter.name, _type_name(parameter), ascii(parameter.default) if plain else None]
+
+
+def _source(function: Function) -> str | None:
+    """None for installed code, which differs between machines."""
+    function = inspect.unwrap(function)
+    installed = [Path(__file__).parents[2], sysconfig.get_path("stdlib")]
+    try:
+        file = Path(inspect.getfile(function))
+        if {"site-packages", "dist-packages"} & set(file.parts) or any(map(file.is_relative_to, installed)):
+            return None
+        lines = textwrap.dedent(inspect.getsource(function)).splitlines()
+    except (OSError, TypeError):
+        return None
+    return "\n".join(line.rstrip() for line in lines)

@@ -1,0 +1,32 @@
+"""How much a model can read."""
+
+import asyncio
+import functools
+
+from axon_nb.agent import local, names
+from axon_nb.agent.request import Request
+from axon_nb.core.turns import Entry
+
+
+def estimate(text: str) -> int:
+    """A guess at the tokens, on the high side. Bytes follow tokens across scripts better than characters."""
+    return (len(text) if text.isascii() else len(text.encode(errors="replace"))) // 3 + 1
+
+
+async def of(model: str) -> int | None:
+    """The context window in tokens, if it is known. No model is called or started."""
+    from axon_nb.agent.local import lease
+
+    if chosen := lease.count("context_window", 0):
+        return chosen
+    if local.is_local(model):
+        return lease.count("local_context", lease.CONTEXT)
+    target = names.remote(Request(Entry("user", ""), (), model))
+    return None if not target or target.base_url else await asyncio.to_thread(_listed, model)
+
+
+@functools.cache
+def _listed(model: str) -> int | None:
+    from axon_nb.agent.providers import listed_profile
+
+    return listed_profile(model).get("context_window")

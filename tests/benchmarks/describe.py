@@ -1,11 +1,10 @@
-"""Describe a 10-million-row frame. The targets: no copy, and at most 1.5 times its own `describe()`.
-
-Run: python -m tests.benchmarks.describe
+"""Describing a 10-million-row frame.
 
 Each frame is measured in a new process. Memory is the peak of that process's resident size during the first
 call, above its size before, so it counts what polars, Arrow and DuckDB allocate too. Linux only.
 """
 
+import json
 import re
 import subprocess
 import sys
@@ -14,7 +13,8 @@ from pathlib import Path
 
 import numpy as np
 
-from axon_nb.context import describe, digest
+from axon_nb.context import describe
+from tests.benchmarks.timing import Row, interleaved, timed
 
 ROWS = 10_000_000
 KINDS = ("pandas", "pandas-filtered", "pandas-objects", "polars", "polars-lazy", "duckdb")
@@ -53,15 +53,6 @@ def resident(field):
     return int(re.search(rf"{field}:\s+(\d+)", Path("/proc/self/status").read_text())[1]) * 1024
 
 
-def best(work, repeats=3):
-    times = []
-    for _ in range(repeats):
-        start = time.perf_counter()
-        work()
-        times.append(time.perf_counter() - start)
-    return min(times)
-
-
 def measure(kind):
     describe("warm", make(kind, 20_000))
     frame = make(kind, ROWS)
@@ -72,18 +63,21 @@ def measure(kind):
     before = resident("VmRSS")
     describe("frame", frame)
     extra = resident("VmHWM") - before
-    ours = best(lambda: describe("frame", frame))
-    own = best(lambda: frame.describe().fetchall() if kind == "duckdb" else frame.describe(), repeats=2)
-    hashed = best(lambda: digest(frame), repeats=1)
-    print(
-        f"{kind:16} {ours:.2f} s, {ours / own:.2f} of its own describe(); peak memory +{extra / 1e6:.0f} MB"
-        f" (one column is {ROWS * 8 / 1e6:.0f} MB); digest {hashed:.1f} s"
+    works = (
+        lambda: describe("frame", frame),
+        lambda: frame.describe().fetchall() if kind == "duckdb" else frame.describe(),
     )
-    return ours <= 1.5 * own and extra < ROWS * 8
+    return *interleaved(timed, works, 3, warm=0), extra / 1e6
+
+
+def rows():
+    extras = []
+    for kind in KINDS:
+        ours, own, extra = json.loads(subprocess.check_output([sys.executable, "-m", __name__, kind]))
+        extras.append(extra)
+        yield Row(f"describe 10 million rows, {kind}", ours, own, "its own `describe()`", 1.5)
+    yield Row("the most extra memory of these", max(extras), ROWS * 8 / 1e6, "one column", 0.5, "MB")
 
 
 if __name__ == "__main__":
-    if sys.argv[1:]:
-        sys.exit(not measure(sys.argv[1]))
-    runs = [subprocess.run([sys.executable, "-m", __spec__.name, kind]) for kind in KINDS]
-    sys.exit(any(run.returncode for run in runs))
+    print(json.dumps(measure(sys.argv[1])))

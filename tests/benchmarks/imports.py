@@ -1,10 +1,8 @@
-"""Time an import of 100,000 messages against bare DuckDB, and compare its memory at ten times the size.
+"""Importing 100,000 messages against bare DuckDB, and the memory at ten times the size.
 
-Run: python -m tests.benchmarks.imports [chatgpt | openai | jsonl] [--memory]
-
-The targets are ratios of 3 for time and 2 for memory. Each side is a new process that ends with its rows in
-a new, checkpointed file. The baseline parses with `json`, flattens the messages to one table with no index,
-and loads that through a DataFrame. Its clock starts after its imports; ours includes starting the owner.
+Each side is a new process that ends with its rows in a new, checkpointed file. The baseline parses with
+`json`, flattens the messages to one table with no index, and loads that through a DataFrame. Both clocks
+start after the imports; ours includes starting the owner.
 """
 
 import json
@@ -15,23 +13,25 @@ import sys
 import tempfile
 import time
 import uuid
+from contextlib import suppress
+from functools import partial
 from pathlib import Path
 
 import psutil
 
 from axon_nb.store import connect
-from axon_nb.store.ops import threads
-from tests.benchmarks.diff import prose
+from tests.benchmarks import prose
+from tests.benchmarks.timing import Row, interleaved
+from tests.support.kernels import cli
 from tests.support.stores import owner_of
 
 MESSAGES, LENGTH, RUNS = 100_000, 20, 3
 RANDOM = random.Random(0)
-SENTENCES = [" ".join(prose(15)) + "." for _ in range(20_000)]
 
 
 def said():
-    roles = [("user", 2), ("assistant", 12)] * (LENGTH // 2)
-    return [(role, " ".join(RANDOM.choices(SENTENCES, k=sentences))) for role, sentences in roles]
+    roles = [("user", 150), ("assistant", 900)] * (LENGTH // 2)
+    return [(role, prose.passage(length)) for role, length in roles]
 
 
 def chatgpt(number):
@@ -99,64 +99,40 @@ def ours(form, path):
     print(time.perf_counter() - start)
 
 
-def measure(side, form, path, watch=False):
-    """Seconds; with `watch`, also the peak MB of the process and its owner, and a writer's worst wait."""
+def measure(form, path, side):
+    """The milliseconds, and the peak MB of the process and its owner."""
     with tempfile.TemporaryDirectory() as folder:
         store = str(Path(folder).resolve() / "store.duckdb")
-        command = [sys.executable, "-m", __spec__.name, side, form, path]
+        command = [sys.executable, "-m", __name__, side, form, path]
         child = psutil.Popen(command, env=os.environ | {"AXON_STORE": store}, stdout=subprocess.PIPE)
-        peak = wait = 0
-        while watch and child.poll() is None:
-            try:
+        peak = 0
+        while child.poll() is None:
+            with suppress(psutil.Error):
                 peak = max(peak, sum(p.memory_info().rss for p in (child, owner_of(store)) if p))
-            except psutil.Error:
-                break
-            if owner_of(store):
-                start = time.perf_counter()
-                connect(store).run(threads.open_thread, {"locator": "x", "name": "x", "folder": None}, "x")
-                wait = max(wait, time.perf_counter() - start)
             time.sleep(0.05)
-        seconds = float(child.communicate()[0])
-        connect(store).close()
-        return seconds, peak / 1e6, wait
+        return {"time": float(child.communicate()[0]) * 1000, "peak": peak / 1e6}
 
 
 def lossless(path):
     """Replace a file with its own export."""
     store = str(path.with_suffix(".duckdb"))
     for args in (["import", path], ["export", "--all", "--format", "jsonl", "-o", path]):
-        subprocess.run(
-            [sys.executable, "-m", "axon_nb", *args], env=os.environ | {"AXON_STORE": store}, check=True
-        )
+        cli(*args, env=os.environ | {"AXON_STORE": store})
     connect(store).close()
 
 
-def main(form, memory):
-    with tempfile.TemporaryDirectory() as folder:
-        path = Path(folder).resolve() / "conversations.json"
-        peaks = []
-        for messages in (MESSAGES, 10 * MESSAGES) if memory else (MESSAGES,):
-            write(form, path, messages)
-            if form == "jsonl":
-                lossless(path)
-            print(f"{form}: {messages:,} messages, {path.stat().st_size / 1e6:,.0f} MB")
-            if memory:
-                seconds, peak, wait = measure("ours", form, path, watch=True)
-                peaks.append(peak)
-                print(f"  {seconds:.1f} s, peak {peak:.0f} MB, another writer waited at most {wait:.2f} s")
-        if memory:
-            print(f"memory ratio {peaks[1] / peaks[0]:.2f} (target 2)")
-            return
-        pairs = [[measure(side, form, path)[0] for side in ("bare", "ours")] for _ in range(RUNS)]
-        base, own = map(min, zip(*pairs, strict=True))
-        print(
-            f"best of {RUNS}: bare DuckDB {base:.2f} s, import {own:.2f} s, ratio {own / base:.2f} (target 3)"
-        )
+def rows():
+    path = Path("conversations.json").resolve()
+    for form, name in {"openai": "OpenAI messages", "jsonl": "our JSONL", "chatgpt": "ChatGPT"}.items():
+        write(form, path, MESSAGES)
+        if form == "jsonl":
+            lossless(path)
+        own, base = interleaved(partial(measure, form, path), ("ours", "bare"), RUNS, warm=0)
+        yield Row(f"import {MESSAGES:,} messages, {name}", own["time"], base["time"], "bare DuckDB", 3)
+    write(form, path, 10 * MESSAGES)
+    peak = measure(form, path, "ours")["peak"]
+    yield Row(f"peak memory at ten times that, {name}", peak, own["peak"], f"{MESSAGES:,}", 2, "MB")
 
 
 if __name__ == "__main__":
-    match [arg for arg in sys.argv[1:] if arg != "--memory"]:
-        case [side, form, path]:
-            {"bare": bare, "ours": ours}[side](form, path)
-        case given:
-            main(given[0] if given else "chatgpt", "--memory" in sys.argv)
+    {"bare": bare, "ours": ours}[sys.argv[1]](*sys.argv[2:])

@@ -20,17 +20,14 @@ from typing import Any
 
 from filelock import FileLock
 
-from axon_nb import settings
+from axon_nb import processes, settings
 from axon_nb.agent.local.files import cache_error
 from axon_nb.agent.local.process import POLL_SECONDS, holding, is_held, spawn
 from axon_nb.core.errors import ModelError, UsageError
 
 IDLE_SECONDS = 600
 CONTEXT = 8192
-# The server gets only what Python and the GPU drivers need, so no key of any provider.
-_INHERITED = {"PATH", "HOME", "USERPROFILE", "APPDATA", "SYSTEMROOT", "TEMP", "TMP", "TMPDIR", "LANG"}
-_INHERITED |= {"PYTHONPATH", "PYTHONHOME", "PYTHONUSERBASE", "LD_LIBRARY_PATH", "DYLD_LIBRARY_PATH"}
-_INHERITED |= {"CUDA_PATH", "CUDA_VISIBLE_DEVICES", "HIP_VISIBLE_DEVICES", "GGML_VK_VISIBLE_DEVICES"}
+_GPU = ("CUDA_PATH", "CUDA_VISIBLE_DEVICES", "HIP_VISIBLE_DEVICES", "GGML_VK_VISIBLE_DEVICES")
 
 
 @asynccontextmanager
@@ -79,7 +76,7 @@ async def _find_or_start(
         elif process is None:
             say(f"Loading {name}")
             (folder / "state.json").unlink(missing_ok=True)
-            environment = {key: value for key, value in os.environ.items() if key in _INHERITED}
+            environment = processes.environment(*_GPU)
             with (folder / "start.log").open("wb") as log:
                 process = spawn("server", folder, *arguments, env=environment, stdout=log, stderr=log)
         elif process.returncode is not None:

@@ -1,0 +1,107 @@
+"""A kernel of its own, with a scratch folder and no keys."""
+
+import asyncio
+import atexit
+import base64
+import os
+import re
+import shutil
+import signal
+import subprocess
+import sys
+import tempfile
+from pathlib import Path
+from typing import Any
+
+from jupyter_client.kernelspec import KernelSpec
+from jupyter_client.manager import AsyncKernelManager
+
+from axon_nb import processes
+from axon_nb.agent.tools.base import ToolOutput
+from axon_nb.core.errors import UsageError
+from axon_nb.core.turns import Json
+
+INSIDE = "__import__('importlib').import_module('axon_nb.agent.tools.inside')"
+_COLOUR = re.compile(r"\x1b\[[0-9;]*m")
+
+
+class _Manager(AsyncKernelManager):
+    @property
+    def kernel_spec(self) -> KernelSpec:
+        """This very Python, whatever kernels are installed."""
+        argv = [sys.executable, "-m", "ipykernel_launcher", "-f", "{connection_file}"]
+        return KernelSpec(argv=argv + ["--IPKernelApp.parent_handle=0"] * (os.name != "nt"))
+
+
+class Kernel:
+    def __init__(self) -> None:
+        self.root = Path(tempfile.mkdtemp(prefix="axon-"))
+        self.folder = self.root / "work"
+        self.folder.mkdir()
+        self.closed = False
+        self._client: Any = None
+        self._process: Any = None
+        atexit.register(self.close)
+
+    async def start(self) -> None:
+        where = {} if os.name == "nt" else {"transport": "ipc", "ip": str(self.root / "k")}
+        self._manager = _Manager(connection_file=str(self.root / "kernel.json"), **where)
+        # The user's own IPython startup files may load keys.
+        env = processes.environment() | {"IPYTHONDIR": str(self.root)}
+        quiet = subprocess.DEVNULL
+        await self._manager.start_kernel(cwd=str(self.folder), env=env, stdout=quiet, stderr=quiet)
+        self._process = self._manager.provisioner.process  # type: ignore[union-attr]
+        self._client = self._manager.client()
+        self._client.start_channels(stdin=False, hb=False, control=False)
+        await self._client.wait_for_ready()
+        await self.run(f"{INSIDE}.watch({os.getpid()}, {str(self.root)!r})")
+
+    async def run(self, code: str, keep: int = 10_000) -> ToolOutput:
+        """The start and end of the output, `keep` characters of each, and the plots."""
+        text, plots = "", list[tuple[str, str, bytes]]()
+
+        def collect(message: Json) -> None:
+            nonlocal text
+            content = message["content"]
+            shown = content.get("data", {})
+            if kind := next((kind for kind in ("png", "jpeg") if f"image/{kind}" in shown), None):
+                image = base64.b64decode(shown[f"image/{kind}"])
+                plots.append((f"plot-{len(plots) + 1}.{kind}", f"image/{kind}", image))
+            elif "text/plain" in shown:
+                text += f"{shown['text/plain']}\n"
+            elif message["msg_type"] == "error":
+                text += _COLOUR.sub("", f"{content['ename']}: {content['evalue']}\n")
+            text += content.get("text", "")
+            text = text if len(text) <= 2 * keep else text[:keep] + text[-keep:]
+
+        options = {
+            "output_hook": collect,
+            "allow_stdin": False,
+            "stop_on_error": False,
+            "store_history": False,
+        }
+        task = asyncio.create_task(self._client.execute_interactive(code, **options))
+        try:
+            while not (await asyncio.wait([task], timeout=0.2))[0]:
+                if self._process.poll() is not None:
+                    raise UsageError("The workspace's process ended. The next call gets an empty one.")
+        except BaseException:  # code that was stopped halfway leaves a state that no turn describes
+            task.cancel()
+            self.close()
+            raise
+        return ToolOutput(text, plots, {} if task.result()["content"]["status"] == "ok" else {"error": True})
+
+    def close(self) -> None:
+        self.closed = True
+        atexit.unregister(self.close)
+        if self._process and self._process.poll() is None:
+            if sys.platform == "win32":
+                self._process.kill()
+            else:
+                os.killpg(self._process.pid, signal.SIGKILL)
+            self._process.wait()
+        if client := self._client:
+            self._client = None
+            client.shell_channel.stop()
+            client.iopub_channel.stop()
+        shutil.rmtree(self.root, ignore_errors=True)

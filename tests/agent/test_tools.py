@@ -4,11 +4,15 @@ import asyncio
 import socket
 import subprocess
 import sys
+import threading
+from http.server import BaseHTTPRequestHandler, HTTPServer
 
+import ddgs
 import duckdb
 import pandas as pd
 import polars as pl
 import pytest
+from pydantic_ai import _ssrf
 
 from axon_nb.agent.tools import MCP
 from tests.support.local import until
@@ -56,7 +60,7 @@ def test_sql_reads_only_the_named_tables(use, tmp_path):
 
 
 def test_a_workspace_follows_its_line(chat, use):
-    code = f"import os; y = int(df.x.sum()); print(y, {KEY!r} in os.environ.values()); df.plot();"
+    code = f"import os; y = int(df.x.sum()); print(y, {KEY!r} in os.environ.values()); _ = df.plot()"
     result = use("python", {"code": code}, variables={"df": FRAME})
     assert result.text == "3 False\n" and result.data["files"][0]["media_type"] == "image/png"
     assert chat.asked == [("python", code)]
@@ -91,3 +95,45 @@ def test_mcp_over_both_transports(chat, use, tmp_path):
             assert use(MCP(f"http://127.0.0.1:{port}/mcp"), {"a": 2, "b": 2}, "add").text == "4"
         finally:
             process.kill()
+
+
+def test_fetch_checks_the_address_after_a_redirect(use, monkeypatch):
+    """Every name leads to this test's server, which passes for a public one on the first hop only."""
+    seen, first, private = [], [False], _ssrf.is_private_ip
+
+    class Redirect(BaseHTTPRequestHandler):
+        def do_GET(self):
+            seen.append(self.path)
+            self.send_response(302)
+            self.send_header("Location", f"http://inner.test:{server.server_port}/inner")
+            self.end_headers()
+
+    async def resolver(name):
+        return ["127.0.0.1"]
+
+    monkeypatch.setenv("no_proxy", "*")
+    monkeypatch.setattr(_ssrf, "resolve_hostname", resolver)
+    monkeypatch.setattr(_ssrf, "is_private_ip", lambda ip: first.pop() if first else private(ip))
+    with HTTPServer(("127.0.0.1", 0), Redirect) as server:
+        threading.Thread(target=server.serve_forever, args=(0.01,), daemon=True).start()
+        result = use("fetch", {"url": f"http://outer.test:{server.server_port}/outer"})
+        server.shutdown()
+    assert "private" in result.text and seen == ["/outer"]
+
+
+def test_search_lists_pages(use, monkeypatch):
+    class Engine:
+        def text(self, query, max_results):
+            return [{"title": query, "href": "https://a.test", "body": "words"}]
+
+    monkeypatch.setattr(ddgs, "DDGS", Engine)
+    assert use("search", {"query": "tea"}).text == "tea\nhttps://a.test\nwords"
+
+
+def test_the_starter_model_uses_a_tool(chat, starter_model):
+    def get_weather(city: str):
+        """Get the current weather in a city."""
+        return "17 C and foggy"
+
+    assert "17" in chat.ask("What is the weather in Paris?", model=starter_model, tools=[get_weather])
+    assert chat.results[0].data["name"] == "get_weather"

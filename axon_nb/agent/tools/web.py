@@ -41,7 +41,7 @@ def fetch_action(request: Request) -> Action:
         if not isinstance(page, BinaryContent):
             return f"{page['title']}\n\n{page['content']}".strip()
         name, content, media_type = url.partition("?")[0].rpartition("/")[2], page.data, page.media_type
-        file = await off_loop(lambda: from_bytes(name, content, media_type))
-        return ToolOutput(file.text or name, [(name, media_type, content)])
+        text = await off_loop(lambda: from_bytes(name, content, media_type).text)
+        return ToolOutput(text or name, [(name, media_type, content)])
 
     return action(fetch)

@@ -58,7 +58,7 @@ class _Sender:
 
     def _parameters(self, actions: toolbox.Actions) -> ModelRequestParameters:
         schema = self.request.schema and schemas.asked(self.request.schema)
-        texts = [self.system, schema and _SCHEMA + json.dumps(schema, ensure_ascii=False)]
+        texts = [self.system, _SCHEMA + json.dumps(schema, ensure_ascii=False) if schema else None]
         instructions = clean("\n\n".join(filter(None, texts)))
         parameters = ModelRequestParameters(
             instruction_parts=[InstructionPart(instructions)] if instructions else None,

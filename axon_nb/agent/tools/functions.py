@@ -102,7 +102,7 @@ def _parameter(parameter: inspect.Parameter) -> list[str | None]:
 def _source(function: Function) -> str | None:
     """None for installed code, which differs between machines."""
     function = inspect.unwrap(function)
-    installed = [Path(__file__).parents[2], sysconfig.get_path("stdlib")]
+    installed = [Path(__file__).parents[2], Path(sysconfig.get_path("stdlib"))]
     try:
         file = Path(inspect.getfile(function))
         if {"site-packages", "dist-packages"} & set(file.parts) or any(map(file.is_relative_to, installed)):

@@ -1,8 +1,11 @@
 """The part of a cell's output that lets a call be replayed elsewhere. It is untrusted when read."""
 
+import base64
+import hashlib
 import math
 import re
-from dataclasses import dataclass
+from collections.abc import Mapping
+from dataclasses import dataclass, field
 from datetime import datetime
 from typing import Any, Self, get_args
 
@@ -13,8 +16,10 @@ from axon_nb.core.turns import Entry, Json, Kind, Turn, Usage, clean, stamp
 
 MIME = "application/vnd.axon.turn+json"
 VERSION = 1
-SHOWN_DATA = ("name", "call_id", "type")
+SHOWN_DATA = ("name", "call_id", "type", "version", "media_type", "description", "scope")
 """The keys of an entry's data that a reader can see, and so the only ones that are recorded."""
+MAX_ARTIFACT = 2_000_000
+"""The bytes of the largest artifact that a notebook shows and records."""
 
 _ID = re.compile(r"[\w-]{1,80}", re.ASCII)
 _REPLY_KINDS = set(get_args(Kind)) - {"user"}
@@ -24,12 +29,13 @@ _REPLY_KINDS = set(get_args(Kind)) - {"user"}
 class Recording:
     """A call with public ids, and its reply if it has one. A row of `map` has a `turn.position`.
 
-    `thread` is empty for the execution thread.
+    `thread` is empty for the execution thread. `blobs` are the bytes of its artifacts, by hash.
     """
 
     thread: str
     call: Call
     turn: Turn | None = None
+    blobs: Mapping[str, bytes] = field(default_factory=dict, repr=False)
 
     @property
     def key(self) -> str:
@@ -61,7 +67,7 @@ class Recording:
                 "time": stamp(turn.time),
                 "cut": bool(turn.meta.get("cut")),
                 "row": turn.position,
-                "entries": [_entry_json(entry) for entry in turn.entries],
+                "entries": [_entry_json(entry, self.blobs) for entry in turn.entries],
             }
         return data
 
@@ -69,7 +75,8 @@ class Recording:
     def from_json(cls, data: Any, cell: str = "", headless: bool = False) -> Self:
         try:
             turn_id = _id(data["turn"], optional=True)
-            turn = _turn(data["reply"], _id(turn_id) or "") if "reply" in data else None
+            blobs: dict[str, bytes] = {}
+            turn = _turn(data["reply"], _id(turn_id) or "", blobs) if "reply" in data else None
             call = Call(
                 _one_of(data["kind"], ("turn", "sibling", "map", "mark")),
                 cell,
@@ -85,7 +92,7 @@ class Recording:
             )
             if turn is None and call.owns:
                 raise KeyError("reply")
-            return cls(_text(data["thread"]), call, turn)
+            return cls(_text(data["thread"]), call, turn, blobs)
         except (KeyError, TypeError, ValueError, OverflowError, AttributeError) as error:
             cause = f"it lacks {error}" if isinstance(error, KeyError) else "it has a value of the wrong kind"
             raise UsageError(f"is malformed ({cause})") from None
@@ -105,23 +112,28 @@ def unpack(data: Any, cell: str = "", headless: bool = False) -> list[Recording]
     return [Recording.from_json(call, cell, headless) for call in data["calls"]]
 
 
-def _entry_json(entry: Entry) -> Json:
+def _entry_json(entry: Entry, blobs: Mapping[str, bytes]) -> Json:
     shown = {key: entry.data[key] for key in SHOWN_DATA if key in entry.data}
+    if entry.data.get("blob") in blobs:
+        shown["bytes"] = base64.b64encode(blobs[entry.data["blob"]]).decode()
     return {"kind": entry.kind, "text": entry.text, "author": entry.author, **shown}
 
 
-def _turn(reply: Any, turn_id: str) -> Turn:
+def _entry(saved: Any, time: datetime, blobs: dict[str, bytes]) -> Entry:
+    data: Json = {key: _text(saved[key]) for key in SHOWN_DATA if key in saved}
+    if data.get("scope") != "thread":  # a file may narrow an artifact's reach, and never widen it
+        data.pop("scope", None)
+    if "bytes" in saved:
+        content = base64.b64decode(saved["bytes"], validate=True)
+        blobs[key := hashlib.sha256(content).hexdigest()] = content
+        data |= {"blob": key, "blobs": [key]}
+    kind = _one_of(saved["kind"], _REPLY_KINDS)
+    return Entry(kind, _text(saved["text"]), _text(saved["author"]), data, time=time)
+
+
+def _turn(reply: Any, turn_id: str, blobs: dict[str, bytes]) -> Turn:
     time = datetime.fromisoformat(stamp(datetime.fromisoformat(reply["time"])))
-    entries = tuple(
-        Entry(
-            _one_of(entry["kind"], _REPLY_KINDS),
-            _text(entry["text"]),
-            _text(entry["author"]),
-            {key: _text(entry[key]) for key in SHOWN_DATA if key in entry},
-            time=time,
-        )
-        for entry in reply["entries"]
-    )
+    entries = tuple(_entry(entry, time, blobs) for entry in reply["entries"])
     usage = reply["usage"]
     tokens = [usage[key] for key in ("input_tokens", "output_tokens", "cached_tokens")]
     cost = None if usage["cost"] is None else _amount(usage["cost"])

@@ -1,11 +1,13 @@
 """What a call returns."""
 
 import re
-from dataclasses import dataclass
+from collections.abc import Callable
+from dataclasses import dataclass, field
 from datetime import datetime
 from textwrap import dedent
 from typing import Any, Literal
 
+from axon_nb.core.items import Item, is_version
 from axon_nb.core.templates import spans
 from axon_nb.core.turns import Entry, Turn, Usage
 
@@ -37,7 +39,7 @@ class Result:
     """One answer. `commit` is None only where nothing was stored, as for a stale answer in frozen mode.
 
     `notices` are sentences for the user. `others` are the siblings from `n=` or several models.
-    `value` is the validated object when the call named a schema.
+    `value` is the validated object when the call named a schema. `load` gives stored bytes by hash.
     """
 
     turn: Turn
@@ -50,6 +52,7 @@ class Result:
     notices: tuple[str, ...] = ()
     others: tuple["Result", ...] = ()
     value: Any = None
+    load: Callable[[str], bytes] = field(default=dict[str, bytes]().__getitem__, compare=False)
 
     @property
     def text(self) -> str:
@@ -67,6 +70,12 @@ class Result:
     @property
     def entries(self) -> tuple[Entry, ...]:
         return self.turn.entries
+
+    @property
+    def artifacts(self) -> list[Item]:
+        """The versions of items that this turn made."""
+        made = filter(is_version, self.entries)
+        return [Item(entry, self.turn.id, self.thread, self.thread_id, self.load) for entry in made]
 
     @property
     def model(self) -> str | None:

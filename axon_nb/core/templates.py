@@ -50,6 +50,7 @@ class Template:
 
     def __init__(self, text: str, raw: bool = False, before: str = "", after: str = "") -> None:
         """`before` and `after` are put around it as they are, and so is the text itself if it is `raw`."""
+        self.text = text
         self._pieces: list[str | tuple[str, ast.expr]] = [before]
         for piece, is_code in [(text, True)] if raw else spans(text):
             for at, part in enumerate([piece] if is_code else _PLACEHOLDER.split(piece)):

@@ -85,12 +85,12 @@ def side_lines(notebook: Path) -> Iterator[tuple[Json, list[Recording]]]:
             raise UsageError(_remedied(f"The recording on line {number} of {path.name} {cause}")) from None
 
 
-def write_whole(path: Path, text: str) -> None:
+def write_whole(path: Path, content: str | bytes) -> None:
     """Replace a file in one step, so that a failure leaves it as it was."""
     path = path.resolve()
     draft = path.with_name(f".{path.name}.{os.getpid()}")
     try:
-        draft.write_text(text, encoding="utf-8", newline="\n")
+        draft.write_bytes(content.encode(errors="backslashreplace") if isinstance(content, str) else content)
         if path.exists():
             draft.chmod(path.stat().st_mode)
         draft.replace(path)

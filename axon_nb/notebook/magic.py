@@ -31,7 +31,8 @@ n=5             take several samples
 system="..."    instructions for this cell
 into=NAME       bind the result to a variable; str(NAME) is its text
 attach=A,B      files, URLs or variables to send along
-tools=A,B       functions, agents, MCP servers, sql, python, shell, search, fetch
+tools=A,B       functions, agents, MCP servers, sql, python, shell, search, fetch,
+                artifacts, skills, notes
 allow=A,B       the tools that may run code without asking
 variables=A,B   variables for the tools, beyond those that the prompt names
 agent=NAME      an agent of yours or of axon.toml
@@ -39,7 +40,7 @@ schema=Type     a validated Pydantic model or dataclass, as the result's .value
 format=code     put the answer's code in a new cell, without running it
 temperature=, max_tokens=, seed=, thinking=, ...   model settings
 --fresh         ask again, though an answer is stored
---raw           leave {{...}} as it is
+--raw           leave {{...}} and @names as they are
 --above         also send the code and outputs above
 --notes         the cell is the thread's Context Document; no model is asked
 --quiet         fold the answer
@@ -100,7 +101,7 @@ def run(shell: "InteractiveShell", line: str, body: str, before: str = "") -> No
             order = None if not cell or cell.headless or not cell.exact else cell.above
             before = f"The notebook so far:\n\n{kernel.scrollback(shell).above(order)}\n\n{before}"
         prompt = Template(text, raw=bool(raw), before=before, after=AS_CODE * (form == "code"))
-        work = axon.start(prompt, options, activity, source)[1]
+        work = axon.start(prompt, options | {"raw": raw}, activity, source)[1]
     try:
         if cell:
             result = _in_cell(work, activity, bool(quiet), live=not cell.headless)

@@ -64,7 +64,7 @@ def _as_shown(recording: Recording) -> Recording:
     """A notebook holds a tool's text only as far as its reader can see it."""
 
     def shown(entry: Entry) -> Entry:
-        is_clipped = entry.kind in ("tool_call", "tool_result", "artifact")
+        is_clipped = entry.kind in ("tool_call", "tool_result")
         return replace(entry, text=words.clip(entry.text, turn.TOOL_TEXT_LIMIT)) if is_clipped else entry
 
     if recording.turn is None:

@@ -58,6 +58,13 @@ CREATE TABLE axon_recordings (
     body TEXT NOT NULL
 );
 
+CREATE TABLE axon_items (
+    seq BIGINT NOT NULL, pos INTEGER NOT NULL, turn_id TEXT NOT NULL, thread_id TEXT NOT NULL,
+    project_id TEXT NOT NULL, name TEXT NOT NULL, kind TEXT NOT NULL, version INTEGER NOT NULL,
+    scope TEXT NOT NULL, state TEXT NOT NULL, agent TEXT NOT NULL, description TEXT NOT NULL,
+    author TEXT NOT NULL, origin_id TEXT, created_at TEXT NOT NULL, latest BOOLEAN NOT NULL
+);
+
 CREATE TABLE axon_erased (turn_id TEXT NOT NULL, author TEXT NOT NULL);
 """
 

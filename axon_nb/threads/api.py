@@ -1,5 +1,7 @@
 """The `axon` object."""
 
+from typing import TYPE_CHECKING
+
 from axon_nb import settings
 from axon_nb.agent import budget
 from axon_nb.core.errors import UsageError
@@ -15,6 +17,9 @@ from axon_nb.threads.frames import Entries
 from axon_nb.threads.handles import Thread
 from axon_nb.threads.senders import Sender
 from axon_nb.threads.sessions import Session
+
+if TYPE_CHECKING:
+    from axon_nb.threads.library.shelves import Library
 
 
 class Axon(Sender):
@@ -55,12 +60,19 @@ class Axon(Sender):
         return self.thread().entries
 
     @property
+    def library(self) -> "Library":
+        """The project's artifacts, memories, skills and rubrics."""
+        from axon_nb.threads.library.shelves import Library
+
+        return Library(self.site)
+
+    @property
     def spent(self) -> budget.Spent:
         """Tokens and dollars used by this kernel or run."""
         return budget.spent()
 
     def __repr__(self) -> str:
-        return "<axon: request, request_sync, stream, map, append, thread, threads, session>"
+        return "<axon: request, request_sync, stream, map, append, thread, threads, session, library>"
 
 
 axon = Axon()

@@ -59,7 +59,10 @@ async def ask(site: Site, questions: list[Question]) -> Result:
             result = with_value(result, questions[at])
             if at == 0:
                 ticket.ends[site.branch] = result.turn.id
-                result = replace(result, notices=(*result.notices, *_notices(site, ticket, place, result)))
+                result = replace(
+                    result,
+                    notices=(*result.notices, *questions[0].notices, *_notices(site, ticket, place, result)),
+                )
             return result
 
         outcomes = await settled(settle(at, *plan) for at, plan in enumerate(plans))

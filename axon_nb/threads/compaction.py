@@ -111,7 +111,7 @@ class _Writer:
     def _transcript(self, turns: list[Turn]) -> str:
         lines = []
         for entry in (entry for turn in turns for entry in turn.entries):
-            if entry.kind not in ("thinking", "error", "note"):
+            if entry.kind not in ("thinking", "error", "note", "artifact"):
                 lines.append(f"{entry.data.get('participant') or entry.kind}: {entry.text}")
             for file in entry.data.get("files", ()):
                 text = self._request.load(file["text"]).decode() if file.get("text") else ""

@@ -33,6 +33,8 @@ def as_tool(agent: Agent, seat: Seat, question: Question) -> tools.Tool:
             stated_model=mine.model or mine.stated_model,
             allow=mine.allow,
             variables=mine.variables,
+            instructions=mine.instructions,
+            standing=mine.standing,
         )
         asked = Question(
             Entry("user", checked(task), mine.agent.name if mine.agent else settings.author()),

@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING, Any
 
 from axon_nb.core import notes
 from axon_nb.core.errors import UsageError
+from axon_nb.core.items import Item
 from axon_nb.core.results import Result
 from axon_nb.core.tree import MAIN, ROOT, checked_name
 from axon_nb.core.turns import Entry, Turn
@@ -14,6 +15,7 @@ from axon_nb.store.ops import threads
 from axon_nb.threads import asking, erasure, loop, memory, mirror, questions
 from axon_nb.threads.activity import Activity
 from axon_nb.threads.frames import Entries
+from axon_nb.threads.library import finding, reviews
 from axon_nb.threads.projects import Project
 from axon_nb.threads.senders import Ref, Sender, ref_of, scope
 from axon_nb.threads.sites import Site
@@ -191,6 +193,31 @@ class Thread(Sender):
 
         site = self.site(options, Activity())
         return loop.run(preview(site, questions.asked(prompt, options, scope(site))[0]))
+
+    @property
+    def artifacts(self) -> dict[str, Item]:
+        """The latest version that this branch has of each."""
+        return {item.name: item for item in finding.on_line(self.mirror, self.find())}
+
+    def learn(self, **options: Any) -> list[Item]:
+        """Have a model propose memories from this branch. None is used until it is approved."""
+        return reviews.learn(self, options)
+
+    def draft_skill(self, name: str | None = None, **options: Any) -> Item:
+        """Have a model write up this branch's method as a skill, which is used once it is approved."""
+        return reviews.draft_skill(self, name, options)
+
+    def evaluate(self, rubric: str, *lines: Ref, **options: Any) -> list[reviews.Evaluation]:
+        """Have a model score some turns, or the last turns of some branches. By default, this branch's."""
+        return [reviews.evaluate(self, rubric, ref_of(line), options) for line in lines or [self.branch]]
+
+    def rate(self, turn: Ref, rating: int, comment: str = "") -> None:
+        """Rate a turn from 1 to 5."""
+        reviews.rate(self.mirror, self.turn(turn), rating, comment)
+
+    def feedback(self, turn: Ref) -> reviews.Reviews:
+        """A turn's `ratings` and `evaluations`."""
+        return reviews.reviews(self.mirror, self.turn(turn).id)
 
     def diff(self, a: "Ref | Thread | None" = None, b: "Ref | Thread | None" = None) -> "Diff":
         """Compare two lines: branches, turns, or handles on other threads.

@@ -8,7 +8,7 @@ from axon_nb import settings
 from axon_nb.core import placement
 from axon_nb.core.calls import Call, current
 from axon_nb.core.errors import ErasedError
-from axon_nb.core.recordings import Recording
+from axon_nb.core.recordings import MAX_ARTIFACT, Recording
 from axon_nb.core.turns import Json, Turn, now, stamp
 from axon_nb.store import connect
 from axon_nb.store.ops import notebooks, threads
@@ -152,10 +152,23 @@ class Ledger:
         call = call._replace(
             anchor_id=public(call.anchor_id), parent_id=public(call.parent_id), turn_id=turn_id
         )
-        if turn:
-            said = tuple(e for e in turn.entries if e.kind != "user" and "participant" not in e.data)
-            turn = replace(turn, entries=said)
-        return Recording(self.label, call, turn)
+        if turn is None:
+            return Recording(self.label, call)
+        said = []
+        blobs: dict[str, bytes] = {}
+        for entry in turn.entries:
+            if entry.kind == "artifact" and "participant" not in entry.data:
+                content = self.blob(key) if (key := entry.data.get("blob")) else entry.text.encode()
+                if len(content) > MAX_ARTIFACT:
+                    continue
+                blobs |= {key: content} if key else {}
+            if entry.kind != "user" and "participant" not in entry.data:
+                said.append(entry)
+        return Recording(self.label, call, replace(turn, entries=tuple(said)), blobs)
+
+    def blob(self, key: str) -> bytes:
+        recorded = (r.blobs[key] for r in self._recordings if key in r.blobs)
+        return self.mirror.blob(key) if (found := next(recorded, None)) is None else found
 
 
 def of(cell: Cell, location: str, project: Project, label: str) -> Ledger:

@@ -91,6 +91,10 @@ async def _ask(seat: Seat, parent: str | None, question: Question, draft: Draft)
         prepared, more = await requests.fitted(seat, parent, question, draft.say, used + prepared.beside)
         summarised += more
         await ask(prepared.request, draft)
+    if prepared.memories:
+        draft.meta["memories"] = prepared.memories
+    if draft.blobs:
+        await asyncio.to_thread(prepared.shelf.collect, draft)
     notices = [MISSING_CONTEXT] * any(turn.status == "placeholder" for turn in prepared.memory.recent)
     if summarised:
         notices.append(

@@ -36,7 +36,9 @@ async def run(site: Site, questions: list[Question], concurrency: int) -> list[O
 class _Rows:
     def __init__(self, seat: Seat, index: int, questions: list[Question]) -> None:
         self.seat, self.index = seat, index
-        self.questions = questions = for_thread(questions, seat.mirror.name, seat.mirror.meta.get("agent"))
+        if not questions[0].about:  # a review of the thread is not its agent's work
+            questions = for_thread(questions, seat.mirror.name, seat.mirror.meta.get("agent"))
+        self.questions = questions
         self.outcomes: dict[str, Outcome] = {}
         self.first: dict[str, int] = {}
         for row, question in enumerate(questions):
@@ -149,7 +151,10 @@ class _Rows:
         seat, results = self.seat, []
         for request, row in self.first.items():
             if isinstance(result := self.outcomes.get(request), Result):
-                results.append(replace(result, turn=replace(result.turn, batch=self.batch, position=row)))
+                turn = replace(result.turn, batch=self.batch, position=row)
+                results.append(
+                    replace(result, turn=turn, notices=(*result.notices, *self.questions[row].notices))
+                )
         seat.site.activity.results += results
         if results and isinstance(seat, CellSeat):
             place: Place = replace(self.place, answer=results[0].turn.id)

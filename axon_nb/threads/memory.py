@@ -64,7 +64,7 @@ def recall(mirror: Mirror, tip: str | None, limit: int | None) -> Memory:
 def tokens(entries: tuple[Entry, ...]) -> int:
     """A guess, on the high side."""
     total = 0
-    for entry in entries:
+    for entry in (entry for entry in entries if entry.kind != "artifact"):
         total += 4 + window.estimate(entry.text)
         for file in entry.data.get("files", ()):
             is_image = file["media_type"].startswith("image/")

@@ -1,5 +1,6 @@
 """This process's copy of a thread. Turns never change, so only what is new is fetched."""
 
+import base64
 import os
 import threading
 from collections.abc import Sequence
@@ -57,6 +58,12 @@ class Mirror:
                 for at in wanted:
                     wanted += self.tree.children.get(at, [])[: 200 - len(wanted)]
             return self.turns(wanted)[0]
+
+    def blob(self, key: str) -> bytes:
+        """Stored bytes by hash. Raises KeyError if there are none."""
+        if (stored := self.store.run(turns.blob, key)) is None:
+            raise KeyError(key)
+        return base64.b64decode(stored)
 
     def line(self, tip: str | None) -> list[Turn]:
         with self.lock:

@@ -7,7 +7,7 @@ from functools import cached_property
 from typing import TYPE_CHECKING, Any
 
 from axon_nb import settings
-from axon_nb.core import notes
+from axon_nb.core import mentions, notes
 from axon_nb.core.errors import UsageError
 from axon_nb.core.hashing import digest
 from axon_nb.core.templates import Template
@@ -26,6 +26,7 @@ class Question:
     """`files` came with the prompt's variables. A question that is `told` needs no answer.
 
     `source` is the text of the magic's cell, kept so that an earlier version can be put back.
+    `about` joins the turn's meta, and `blobs` are the bytes that `said` itself uses.
     """
 
     said: Entry
@@ -33,6 +34,9 @@ class Question:
     files: tuple["File", ...] = ()
     told: bool = False
     source: str = ""
+    about: Json = field(default_factory=dict)
+    blobs: Mapping[str, bytes] = field(default_factory=dict, repr=False)
+    notices: tuple[str, ...] = ()
 
     @cached_property
     def hash(self) -> str:
@@ -43,12 +47,13 @@ class Question:
     @cached_property
     def packed(self) -> tuple[Entry, dict[str, bytes]]:
         """The prompt with its attachments, and their bytes by hash. A replay never needs it."""
-        return with_files(self.said, (*self.setup.files, *self.files))
+        entry, blobs = with_files(self.said, (*self.setup.files, *self.files))
+        return entry, {**blobs, **self.blobs}
 
     @property
     def meta(self) -> Json:
         meta = {"named_model": self.setup.model or self.setup.stated_model, "source": self.source}
-        return {key: value for key, value in meta.items() if value}
+        return {key: value for key, value in meta.items() if value} | self.about
 
 
 def with_files(entry: Entry, files: Iterable["File"]) -> tuple[Entry, dict[str, bytes]]:
@@ -71,20 +76,30 @@ def with_files(entry: Entry, files: Iterable["File"]) -> tuple[Entry, dict[str, 
 
 def asked(prompt: object, options: Mapping[str, Any], scope: Scope | None = None) -> list[Question]:
     """One question for each model and sample. A Template is filled in, and a string is sent as it is."""
-    files: list[File] = []
+    shown: list[File] = []
     named: dict[str, Any] = {}
+    files, notices = mentioned(prompt, options, scope)
     if isinstance(prompt, Template) and scope:
         named = {name: scope.names[name] for name in prompt.expressions if name in scope.names}
-        prompt, files = filled(prompt, scope.names)
-    text = checked(prompt)
+        prompt, shown = filled(prompt, scope.names)
+    text, each = checked(prompt), setups.stated(options, scope)
+    each = [replace(setup, variables=named | dict(setup.variables)) for setup in each]
     return [
-        Question(
-            Entry("user", text, settings.author()),
-            replace(setup, variables=named | dict(setup.variables)),
-            tuple(files),
-        )
-        for setup in setups.stated(options, scope)
+        Question(Entry("user", text, settings.author()), s, (*files, *shown), notices=tuple(notices))
+        for s in each
     ]
+
+
+def mentioned(
+    prompt: object, options: Mapping[str, Any], scope: Scope | None
+) -> tuple[list["File"], list[str]]:
+    """Only what the user wrote can mention: not the values that fill it in."""
+    text = prompt.text if isinstance(prompt, Template) else prompt
+    if options.get("raw") or not scope or not (refs := mentions.find(text) if isinstance(text, str) else []):
+        return [], []
+    from axon_nb.threads.library import bringing
+
+    return bringing.mentioned(scope.site, refs)
 
 
 def filled(template: Template, names: Mapping[str, Any]) -> tuple[str, list["File"]]:

@@ -1,22 +1,22 @@
 """Putting together what the model is sent for one question."""
 
 import asyncio
-import base64
 from collections import defaultdict
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from axon_nb.agent import local, tools, window
 from axon_nb.agent.request import Request
 from axon_nb.core import notes
-from axon_nb.core.turns import Entry, Turn
-from axon_nb.store.ops import turns
+from axon_nb.core.turns import Entry, Json, Turn
 from axon_nb.threads import approvals, compaction, memory
 from axon_nb.threads.agents import Agent
+from axon_nb.threads.library import bringing
+from axon_nb.threads.library.tools import Shelf, skills_tool
 from axon_nb.threads.memory import Memory
 from axon_nb.threads.questions import Question, with_files
 from axon_nb.threads.seats import Seat
-from axon_nb.threads.setups import NOTES
+from axon_nb.threads.setups import ARTIFACTS, NOTES, SKILLS
 
 _compacting: dict[tuple[int, str], asyncio.Lock] = defaultdict(asyncio.Lock)
 
@@ -29,6 +29,8 @@ class Prepared:
     memory: Memory
     beside: int
     limit: int | None
+    shelf: Shelf
+    memories: list[str]
 
     @property
     def is_full(self) -> bool:
@@ -62,20 +64,22 @@ def _prepare(seat: Seat, parent: str | None, question: Question, limit: int | No
     recalled = memory.recall(mirror, parent, limit)
     prompt, blobs = question.packed
     pinned, pinned_blobs = with_files(Entry("user", "Pinned context:"), setup.pinned)
-    opening = (*[pinned] * bool(setup.pinned), *([Entry("user", text)] if (text := recalled.opening) else ()))
+    always, relevant = _memories(question)
+    texts = (_remembered(always), recalled.opening)
+    opening = (*[pinned] * bool(setup.pinned), *(Entry("user", text) for text in texts if text))
+    if relevant:  # they differ from turn to turn, so they go last, where they spoil no cache
+        prompt = replace(prompt, text=f"{_remembered(relevant)}\n\n{prompt.text}")
 
     def load(key: str) -> bytes:
-        if (data := blobs.get(key, pinned_blobs.get(key))) is not None:
-            return data
-        if (stored := mirror.store.run(turns.blob, key)) is None:
-            raise KeyError(key)
-        return base64.b64decode(stored)
+        return mirror.blob(key) if (data := blobs.get(key, pinned_blobs.get(key))) is None else data
 
     named = dict(setup.named)
-    instructions = [(setup.agent and setup.agent.instructions) or None, named.pop("system", None)]
-    system = "\n\n".join(filter(None, instructions)) if instructions != [None, None] else None
+    instructions = [setup.instructions or None, (setup.agent and setup.agent.instructions) or None]
+    instructions.append(named.pop("system", None))
+    system = None if set(instructions) == {None} else "\n\n".join(filter(None, instructions))
     chosen = setup.chosen_model
-    offered = _tools(seat, question, chosen or "local")
+    shelf = Shelf(mirror, parent)
+    offered = _tools(seat, question, shelf, chosen or "local")
     has_workspace = recalled.summary and any(tool.uses_variables for tool in offered)
     request = Request(
         prompt,
@@ -94,10 +98,29 @@ def _prepare(seat: Seat, parent: str | None, question: Question, limit: int | No
         summarised=mirror.line(recalled.summary.parent_id) if recalled.summary and has_workspace else (),
     )
     own = memory.tokens((prompt, pinned)) + window.estimate(system or "") + 300 * len(offered)
-    return Prepared(request, recalled, own + min(named.get("max_tokens", 0), (limit or 0) // 2), limit)
+    used = [f"{row['name']}:{row['version']}" for row in (*always, *relevant)]
+    own += window.estimate(texts[0])
+    return Prepared(
+        request, recalled, own + min(named.get("max_tokens", 0), (limit or 0) // 2), limit, shelf, used
+    )
 
 
-def _tools(seat: Seat, question: Question, model: str) -> list[tools.Tool]:
+def _memories(question: Question) -> tuple[list[Json], list[Json]]:
+    setup = question.setup
+    if not setup.standing:
+        return [], []
+    return bringing.memories(
+        list(setup.standing), setup.agent.name if setup.agent else "", question.said.text
+    )
+
+
+def _remembered(rows: list[Json]) -> str:
+    return "".join(
+        ["Remembered from earlier conversations:", *(f"\n- {row['description']}" for row in rows)]
+    ) * bool(rows)
+
+
+def _tools(seat: Seat, question: Question, shelf: Shelf, model: str) -> list[tools.Tool]:
     """A model that has tools also keeps notes, unless it is a small local one, which they would distract."""
     named = question.setup.tools
     if named and NOTES not in named and not local.is_local(model):
@@ -108,7 +131,13 @@ def _tools(seat: Seat, question: Question, model: str) -> list[tools.Tool]:
             from axon_nb.threads.delegation import as_tool
 
             tool = as_tool(tool, seat, question)
-        offered.append(tools.resolve(add_note) if tool == NOTES else tool)
+        if tool == ARTIFACTS:
+            offered += shelf.tools()
+        elif tool == SKILLS:
+            skills = [row for row in question.setup.standing if row["kind"] == "skill"]
+            offered += [skills_tool(seat.site.location, skills)] * bool(skills)
+        else:
+            offered.append(tools.resolve(add_note) if tool == NOTES else tool)
     return offered
 
 

@@ -76,8 +76,11 @@ class Seat:
         A call with no reply of its own refers to `place.answer`.
         """
 
+    def blob(self, key: str) -> bytes:
+        return self.mirror.blob(key)
+
     def result(self, turn: Turn, **fields: object) -> Result:
-        return Result(turn, self.mirror.name, self.mirror.id, self.site.branch, **fields)  # type: ignore[arg-type]
+        return Result(turn, self.mirror.name, self.mirror.id, self.site.branch, load=self.blob, **fields)  # type: ignore[arg-type]
 
     def commit(
         self, kind: CallKind | None, index: int, place: Place, turn: Turn, blobs: dict[str, bytes]
@@ -119,6 +122,9 @@ class Seat:
     ) -> Result:
         """Commit a recorded reply, under a new id, to the request that was resolved here."""
         prompt, blobs = question.packed
+        blobs = blobs | {
+            key: self.blob(key) for entry in recorded.entries for key in entry.data.get("blobs", ())
+        }
         turn = replace(
             recorded,
             entries=(replace(prompt, time=recorded.time), *recorded.entries),
@@ -214,6 +220,9 @@ class CellSeat(Seat):
             if not stored:
                 self.ledger.record(call)
             self.site.activity.recordings.append(self.ledger.recording(call, turn))
+
+    def blob(self, key: str) -> bytes:
+        return self.ledger.blob(key)
 
     def _passed(self, tip: str | None) -> list[str]:
         return placement.outside_turns(self.mirror.tree, self.ledger.calls, self.site.branch, tip)

@@ -42,7 +42,7 @@ def ref_of(turn: Ref) -> str:
 
 
 def scope(site: Site) -> Scope:
-    return Scope(site.project, current_folder(), host.names())
+    return Scope(site, current_folder(), host.names())
 
 
 async def deltas(
@@ -154,16 +154,12 @@ class Sender:
         names = dict(host.names())
         for column in map(str, frame.columns):  # a row that lacks a column must not pick up a variable
             names.pop(column, None)
-        filled = (questions.filled(template, ChainMap(row, names)) for row in scopes)
-        author = settings.author()
-        asked = [
-            Question(
-                Entry("user", questions.checked(text if text.strip() else "(empty)"), author),
-                setup,
-                tuple(files),
-            )
-            for text, files in filled
-        ]
+        files, notices = questions.mentioned(template, options, scope(site))
+        asked = []
+        for row in scopes:
+            text, shown = questions.filled(template, ChainMap(row, names))
+            said = Entry("user", questions.checked(text if text.strip() else "(empty)"), settings.author())
+            asked.append(Question(said, setup, (*files, *shown), notices=tuple(notices)))
 
         async def answered() -> "pd.DataFrame":
             return frames.with_answers(frame, await mapping.run(site, asked, concurrency) if asked else [])

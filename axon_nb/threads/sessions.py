@@ -18,7 +18,10 @@ from axon_nb.threads.sites import Site, queued
 
 
 class Session:
-    """Get one from `axon.session(agent, key=...)`. It always appends at the head, in a notebook too."""
+    """Get one from `axon.session(agent, key=...)`. It always appends at the head, in a notebook too.
+
+    Its prompts may be other people's, so `@names` in them are plain text unless you pass `raw=False`.
+    """
 
     def __init__(self, thread: Thread, agent: Agent, key: str) -> None:
         self._thread, self._agent = thread, agent
@@ -48,7 +51,9 @@ class Session:
             raise UsageError(f"A session has one agent and one line, so it takes no {taken.pop()}.")
         site = replace(self._thread.site({}, host.watch()), cell=None, session=True)
         # An agent made in Python is found again by name, so that a new definition applies.
-        asked = questions.asked(prompt, options | {"agent": self._agent.name}, senders.scope(site))
+        asked = questions.asked(
+            prompt, {"raw": True} | options | {"agent": self._agent.name}, senders.scope(site)
+        )
 
         async def ordered() -> Result:
             async with queued(replace(site, branch="")), _alone(self.id):

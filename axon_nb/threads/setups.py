@@ -1,6 +1,6 @@
 """What a call states besides its prompt: model, settings, attachments, tools, schema and agent."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from pathlib import Path, PurePath
@@ -12,36 +12,39 @@ from axon_nb.agent.request import SETTINGS, check_settings
 from axon_nb.core.errors import UsageError, suggest
 from axon_nb.core.hashing import digest
 from axon_nb.core.turns import Json, clean
+from axon_nb.store import connect
+from axon_nb.store.ops import items as index
 from axon_nb.threads import agents
 from axon_nb.threads.agents import Agent
-from axon_nb.threads.projects import Project
+from axon_nb.threads.sites import Site
 
 if TYPE_CHECKING:
     from axon_nb.context import File
 
 MAX_SAMPLES = 64
 OPTIONS = (
-    *("thread", "branch", "after", "model", "system", "n", "fresh"),
+    *("thread", "branch", "after", "model", "system", "n", "fresh", "raw"),
     *("agent", "attach", "tools", "allow", "variables", "schema"),
 )
-NOTES = "notes"
-"""The tool that adds to the Context Document."""
+OURS = NOTES, ARTIFACTS, SKILLS = "notes", "artifacts", "skills"
+"""The tools that work on the thread and its library."""
 
 
 @dataclass(frozen=True)
 class Scope:
     """Where the names in a call's options are looked up."""
 
-    project: Project
+    site: Site
     folder: Path
     names: Mapping[str, Any] = field(repr=False)
 
 
 @dataclass(frozen=True)
 class Setup:
-    """`named` is `system` and the model settings. `tools` are Tools, Agents and NOTES.
+    """`named` is `system` and the model settings. `tools` are Tools, Agents and names in OURS.
 
     `model` is the one that the call or its agent names, and `stated_model` that of `%axon config`.
+    `instructions` are the project's, and `standing` its approved memories and skills, as index rows.
     """
 
     scope: Scope | None = None
@@ -57,6 +60,8 @@ class Setup:
     schema: Any = None
     agent: Agent | None = None
     pinned: tuple["File", ...] = ()
+    instructions: str = ""
+    standing: Sequence[Json] = ()
 
     @cached_property
     def identity(self) -> Json:
@@ -70,7 +75,17 @@ class Setup:
             "allow": self.allow,
             "schema": self.shown.get("schema"),
             "agent": self.agent and [self.agent.name, self.agent.instructions],
+            "project": self.instructions,
         }
+        if self.scope and SKILLS in self.tools:
+            from axon_nb.threads.library import finding
+
+            skills = (
+                finding.load(self.scope.site.location, r) for r in self.standing if r["kind"] == "skill"
+            )
+            stated["skills"] = {
+                skill.name: [skill.text, skill.entry.data.get("resources", {})] for skill in skills
+            }
         if self.variables and any(
             getattr(tool, "uses_variables", isinstance(tool, Agent)) for tool in self.tools
         ):
@@ -101,7 +116,7 @@ class Setup:
     def with_agent(self, agent: object) -> "Setup":
         """The call's own model and settings come before the agent's."""
         assert self.scope is not None
-        found = agents.find(agent, self.scope.project, self.scope.folder)
+        found = agents.find(agent, self.scope.site.project, self.scope.folder)
         scope = replace(
             self.scope,
             folder=found.folder or self.scope.folder,
@@ -119,7 +134,7 @@ class Setup:
             tools=(*(tool for tool in own if getattr(tool, "name", tool) not in taken), *self.tools),
             allow=tuple(sorted({*self.allow, *_listed(found.allow)})),
             variables=variables | dict(self.variables),
-            pinned=pinned,
+            pinned=(*self.pinned, *pinned),
         )
 
 
@@ -149,9 +164,20 @@ def stated(options: Mapping[str, Any], scope: Scope | None) -> list[Setup]:
             variables=variables | _variables(given.get("variables", {}), scope),
             schema=_schema(given.get("schema"), scope),
         )
+        setup = _with_project(setup, scope.site)
     if "agent" in given:
         setup = setup.with_agent(given["agent"])
     return [replace(setup, model=model or setup.model, sample=n) for model in models for n in range(samples)]
+
+
+def _with_project(setup: Setup, site: Site) -> Setup:
+    standing = connect(site.location).run(index.standing, site.project.locator, settings.author())
+    if brief := next((row for row in standing if row["kind"] == "project"), None):
+        from axon_nb.threads.library import bringing
+
+        instructions, pinned = bringing.brief(site, brief)
+        setup = replace(setup, instructions=instructions, pinned=tuple(pinned))
+    return replace(setup, standing=standing)
 
 
 def check(named: Mapping[str, Any]) -> None:
@@ -195,16 +221,16 @@ def _identity(tool: Any) -> Any:
 def _tools(specs: Any, scope: Scope) -> tuple[Any, ...]:
     found = []
     for spec in _listed(specs):
-        if isinstance(spec, str) and spec not in (*tools.BUILT_IN, NOTES):
+        if isinstance(spec, str) and spec not in (*tools.BUILT_IN, *OURS):
             spec = (
                 scope.names[spec]
                 if spec in scope.names
-                else agents.tool_named(spec, scope.project, scope.folder)
+                else agents.tool_named(spec, scope.site.project, scope.folder)
             )
         if isinstance(spec, list | tuple):
             found += [each if isinstance(each, Agent) else tools.resolve(each) for each in spec]
         else:
-            is_ours = isinstance(spec, Agent) or (isinstance(spec, str) and spec == NOTES)
+            is_ours = isinstance(spec, Agent) or (isinstance(spec, str) and spec in OURS)
             found.append(spec if is_ours else tools.resolve(spec))
     return tuple(found)
 

@@ -52,12 +52,23 @@ class Ticket:
 _last: dict[tuple[int, str, str, str, str], Ticket] = {}
 
 
+def _run(cell: Cell | None) -> object:
+    return cell and (cell.book if cell.headless else cell)
+
+
+def ends(site: Site) -> dict[str, str | None]:
+    """Where this run's finished calls have left a thread's branches, without waiting for any."""
+    thread = (os.getpid(), site.location, site.project.locator, site.label)
+    tickets = (_last.get((*thread, branch)) for branch in (MAIN, site.branch))
+    return {b: end for t in tickets if t and t.run is _run(site.cell) for b, end in dict(t.ends).items()}
+
+
 @asynccontextmanager
 async def queued(site: Site, calls: int = 1) -> AsyncIterator[Ticket]:
     """Wait for the earlier calls on the branch. `calls` is how many of the cell's call numbers this takes."""
     cell = site.cell
     thread = (os.getpid(), site.location, site.project.locator, site.label)
-    ticket = Ticket(cell and (cell.book if cell.headless else cell))
+    ticket = Ticket(_run(cell))
     before, _last[*thread, site.branch] = _last.get((*thread, site.branch)), ticket
     if cell:
         ticket.index = cell.calls[site.label]

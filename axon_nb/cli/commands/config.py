@@ -110,12 +110,16 @@ def cost(as_json: bool) -> None:
 def sql(query: str, as_json: bool) -> None:
     """Run a read-only query on the store.
 
-    The views are projects, threads, branches, turns and entries.
+    The views are projects, threads, branches, turns and entries, and @name is a table of the library.
     """
     from axon_nb import settings
     from axon_nb.store import connect
     from axon_nb.views.table import table
 
+    if "@" in query:
+        from axon_nb.threads.api import axon
+
+        query = axon.library.with_tables(query)
     columns, rows = connect(settings.store()).query(query)
     if as_json:
         output.show_json([dict(zip(columns, row, strict=True)) for row in rows])

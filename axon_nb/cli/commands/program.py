@@ -36,6 +36,7 @@ def ask(prompt: tuple[str, ...], more: tuple[str, ...], as_json: bool, **named: 
 
     The answer goes to standard output, and its footer to standard error.
     """
+    from axon_nb.core.templates import Template
     from axon_nb.notebook import lines, terminal
     from axon_nb.threads import loop
     from axon_nb.threads.api import axon
@@ -43,7 +44,10 @@ def ask(prompt: tuple[str, ...], more: tuple[str, ...], as_json: bool, **named: 
     options = {name: value for name, value in named.items() if value is not None}
     options |= lines.typed({name: text for name, _, text in (option.partition("=") for option in more)})
     single = options.get("n", 1) == 1 and "," not in options.get("model", "")
-    site, work = axon.start("\n\n".join(filter(None, (" ".join(prompt), _piped()))), options)
+    written, piped = " ".join(prompt), _piped()
+    site, work = axon.start(
+        Template(written, raw=True, after="\n\n" * bool(written and piped) + piped), options
+    )
     if not as_json:
         terminal.run(work, site.activity, sys.stderr, single)
         return

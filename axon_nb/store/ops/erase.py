@@ -5,10 +5,9 @@ import json
 from axon_nb.core import notes
 from axon_nb.core.errors import UsageError
 from axon_nb.core.hashing import MARK
-from axon_nb.core.tree import Tree
 from axon_nb.core.turns import Json
 from axon_nb.store.db import Db, operation
-from axon_nb.store.ops import threads
+from axon_nb.store.ops import items, threads
 
 _PUBLIC = "coalesce(recorded_id, id)"
 
@@ -28,14 +27,17 @@ def redact(db: Db, thread_id: str, turn_id: str, author: str) -> Json:
         *(tree.public_id(turn_id), turn_id, author),
     )
     ids = [row[0] for row in copies]
-    replies = [turn for turn in tree.descendants(turn_id) if tree.nodes[turn].request_hash != notes.SUMMARY]
+    replies = tree.descendants(turn_id)
     request = tree.nodes[turn_id].request_hash
     same = (node for node in tree.nodes.values() if request and node.request_hash == request)
     repeats = [node.id for node in same if node.id != turn_id and node.status != "redacted"]
     notebooks = _notebooks(db, [*ids, *replies, *repeats])
     for copy, thread in copies:
-        ids += _drop_derived(db, tree if thread == thread_id else threads.tree_of(db, thread), copy)
+        later = replies if copy == turn_id else threads.tree_of(db, thread).descendants(copy)
+        ids += _drop_derived(db, copy, later) if later else []
     _remove_content(db, ids, author)
+    for _, thread in copies:
+        items.index(db, thread, 0)
     db.run(
         f"UPDATE axon_turns SET status = 'redacted', request_hash = left(request_hash, {MARK}),"
         " settings = '{}', meta = '{}' WHERE id = ANY(?)",
@@ -50,7 +52,7 @@ def redact(db: Db, thread_id: str, turn_id: str, author: str) -> Json:
     )
     return {
         "notebooks": notebooks,
-        "replies": [tree.public_id(turn) for turn in replies],
+        "replies": [tree.public_id(turn) for turn in replies if turn not in ids],
         "repeats": [tree.public_id(turn) for turn in repeats],
     }
 
@@ -77,10 +79,24 @@ def delete(db: Db, thread_id: str, author: str) -> Json:
     return {"notebooks": notebooks}
 
 
-def _drop_derived(db: Db, tree: Tree, turn_id: str) -> list[str]:
-    """Remove a model's later additions to the Context Document. Returns the summaries of the turn."""
-    if not (later := tree.descendants(turn_id)):
-        return []
+def _drop_derived(db: Db, turn_id: str, later: list[str]) -> list[str]:
+    """Remove a model's later notes, and later versions of the turn's items.
+
+    Returns the later turns that are wholly about the thread: summaries, scores and proposals.
+    """
+    names = "SELECT name FROM axon_items WHERE turn_id = ?"
+    edits = f"SELECT seq, pos, turn_id FROM axon_items WHERE turn_id = ANY(?) AND name IN ({names})"
+    for seq, pos, turn in db.all(edits, later, turn_id):
+        ((data,),) = db.all("DELETE FROM axon_entries WHERE seq = ? AND pos = ? RETURNING data", seq, pos)
+        for key in json.loads(data).get("blobs", ()):
+            used = "SELECT 1 FROM axon_entries WHERE seq = ? AND strpos(data, ?) > 0"
+            db.run(
+                f"DELETE FROM axon_blob_uses WHERE turn_id = ? AND hash = ? AND NOT EXISTS ({used})",
+                turn,
+                key,
+                seq,
+                key,
+            )
     within = "seq IN (SELECT seq FROM axon_turns WHERE id = ANY(?))"
     addition = json.dumps(notes.note("addition", "", "").data)
     db.run(f"DELETE FROM axon_entries WHERE {within} AND kind = 'note' AND data = ?", later, addition)
@@ -90,22 +106,29 @@ def _drop_derived(db: Db, tree: Tree, turn_id: str) -> list[str]:
         later,
         call,
     )
-    return [turn for turn in later if tree.nodes[turn].request_hash == notes.SUMMARY]
+    beside = db.all(
+        "SELECT id, request_hash, meta FROM axon_turns WHERE batch IS NOT NULL AND id = ANY(?)", later
+    )
+    reviews = ("learn", "skill", "eval")
+    return [
+        at
+        for at, request, meta in beside
+        if request == notes.SUMMARY or json.loads(meta).get("purpose") in reviews
+    ]
 
 
 def _remove_content(db: Db, ids: list[str], author: str) -> None:
     turns = "FROM axon_turns WHERE id = ANY(?)"
-    prompts = {
-        row[0]
-        for row in db.all(
-            f"SELECT id FROM axon_entries WHERE kind = 'user' AND seq IN (SELECT seq {turns})", ids
-        )
-    }
-    for linked, meta in db.all(
-        "SELECT id, meta FROM axon_threads WHERE NOT deleted AND meta LIKE ?", "%asked_by%"
-    ):
+    asked = db.all(f"SELECT id FROM axon_entries WHERE kind = 'user' AND seq IN (SELECT seq {turns})", ids)
+    prompts, linked = {row[0] for row in asked}, "SELECT id, meta FROM axon_threads WHERE meta LIKE ?"
+    for thread, meta in db.all(linked, "%asked_by%"):
         if json.loads(meta).get("asked_by") in prompts:
-            delete(db, linked, author)
+            delete(db, thread, author)
+    db.run("DELETE FROM axon_items WHERE turn_id = ANY(?)", ids)
+    while made := db.all(
+        "SELECT thread_id, turn_id FROM axon_items WHERE origin_id = ANY(?) ORDER BY seq LIMIT 1", ids
+    ):
+        redact(db, made[0][0], made[0][1], author)
     db.run(f"DELETE FROM axon_entries WHERE seq IN (SELECT seq {turns})", ids)
     db.run("DELETE FROM axon_blob_uses WHERE turn_id = ANY(?)", ids)
     db.run("DELETE FROM axon_blobs WHERE hash NOT IN (SELECT hash FROM axon_blob_uses)")

@@ -5,6 +5,7 @@ from itertools import count
 from typing import Any, NamedTuple
 
 from axon_nb.core.errors import ErasedError, UsageError, suggest
+from axon_nb.core.items import LIBRARY
 from axon_nb.core.tree import MAIN, Node, Tree
 from axon_nb.core.turns import Json, new_id, now, stamp
 from axon_nb.store.db import Db, operation
@@ -97,10 +98,15 @@ def find_thread(db: Db, project: str | None, name: str) -> str | None:
     return rows[0][0] if rows else None
 
 
-def add_thread(db: Db, project: str, name: str, meta: Json | None = None) -> tuple[str, str]:
-    """A new thread's id and name. A name that is taken gets a number."""
+def free_name(db: Db, project: str, name: str) -> str:
+    """A name that is taken gets a number."""
     names = (name if n == 1 else f"{name}-{n}" for n in count(1))
-    name = next(name for name in names if not find_thread(db, project, name))
+    return next(name for name in names if not find_thread(db, project, name))
+
+
+def add_thread(db: Db, project: str, name: str, meta: Json | None = None) -> tuple[str, str]:
+    """A new thread's id and name."""
+    name = free_name(db, project, name)
     thread_id, seq, time = new_id(), next_seq(db), stamp(now())
     db.insert(
         "axon_threads",
@@ -122,7 +128,8 @@ def find(db: Db, locator: str, name: str | None) -> list[str]:
     project = find_project(db, locator)
     live = "SELECT id, name FROM axon_threads WHERE NOT deleted AND "
     if name is None:
-        rows = db.all(live + "project_id = ? AND turns > 0 ORDER BY updated_at DESC LIMIT 1", project)
+        latest = "project_id = ? AND turns > 0 AND name <> ? ORDER BY updated_at DESC LIMIT 1"
+        rows = db.all(live + latest, project, LIBRARY)
         if not rows:
             raise UsageError("This project has no threads yet. Ask something with %%axon or `axon ask`.")
     elif not (rows := db.all(live + "(project_id = ? AND name = ? OR id = ?)", project, name, name)):
@@ -139,8 +146,8 @@ def listing(db: Db, locator: str | None) -> list[Json]:
         " (SELECT count(*) FROM axon_branches b WHERE b.thread_id = t.id), t.meta"
         " FROM axon_threads t JOIN axon_projects p ON p.id = t.project_id"
         " WHERE NOT t.deleted AND t.turns > 0 AND p.locator = coalesce(?, p.locator)"
-        " ORDER BY t.updated_at DESC",
-        locator,
+        " AND t.name <> ? ORDER BY t.updated_at DESC",
+        *(locator, LIBRARY),
     )
     keys = (
         "name",

@@ -9,7 +9,7 @@ from axon_nb.core.errors import StoreError
 from axon_nb.core.tree import MAIN, Node
 from axon_nb.core.turns import Json, now, stamp
 from axon_nb.store.db import Db, operation
-from axon_nb.store.ops import notebooks, threads
+from axon_nb.store.ops import items, notebooks, threads
 
 Landing = Literal["head", "beside", "aside"]
 _USAGE = ("input_tokens", "output_tokens", "cached_tokens", "cost")
@@ -121,6 +121,8 @@ def commit(
     if turn["entries"]:
         db.insert("axon_entries", entry_rows(seq, turn))
     save_blobs(db, turn, blobs or {})
+    if any(entry["kind"] == "artifact" for entry in turn["entries"]):
+        items.index(db, thread_id, seq)
     cost = 0.0 if turn["recorded_id"] else turn["usage"]["cost"]
     db.run(
         "UPDATE axon_threads SET version = ?, updated_at = ?, turns = turns + 1, cost = cost + ?,"

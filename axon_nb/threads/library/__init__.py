@@ -1,0 +1,1 @@
+"""What threads make and learn: artifacts, memories, skills and rubrics."""

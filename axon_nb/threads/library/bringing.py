@@ -1,0 +1,84 @@
+"""What the library puts in a request: mentioned and pinned items, project instructions and memories."""
+
+import re
+from typing import TYPE_CHECKING
+
+from axon_nb.core import mentions, tables
+from axon_nb.core.items import LIBRARY, Item
+from axon_nb.core.mentions import Ref
+from axon_nb.core.turns import Json
+from axon_nb.threads.library import finding
+from axon_nb.threads.sites import Site
+
+if TYPE_CHECKING:
+    from axon_nb.context import File
+
+RELEVANT = 5
+
+
+def mentioned(site: Site, refs: list[Ref]) -> tuple[list["File"], list[str]]:
+    """A file for each name that is an item or a thread, and a notice for each that is out of reach."""
+    from axon_nb.context import read_value
+
+    known = finding.candidates(site, [ref.name for ref in refs])
+    files, notices = [], []
+    for ref in refs:
+        if found := finding.versions(site, ref, known["items"], for_request=True):
+            files.append(read_value(ref.name, _content(finding.pick(found, ref))))
+        elif ref == Ref(ref.name) and ref.name != LIBRARY and (thread_id := known["threads"].get(ref.name)):
+            thread, tip = finding.standing_at(finding.site_on(site, thread_id, ref.name))
+            said = (
+                e
+                for turn in thread.line(tip)
+                for e in turn.entries
+                if e.kind in ("user", "assistant") and e.text
+            )
+            files.append(
+                read_value(
+                    ref.name,
+                    "\n\n".join(f"{e.data.get('participant', e.kind)}: {e.text}" for e in said)
+                    or "(no turns)",
+                )
+            )
+        elif any(row["name"] == ref.name for row in known["items"]):
+            notices.append(
+                f"@{ref} was sent as plain text: it is private to its thread, off this line, or unapproved."
+            )
+    return files, notices
+
+
+def _content(item: Item) -> str | bytes:
+    if item.kind == "table":
+        return tables.parse(item.text).to_csv(guarded=False)
+    return item.data if "blob" in item.entry.data else item.text or "(empty)"
+
+
+def brief(site: Site, row: Json) -> tuple[str, list["File"]]:
+    """The project's instructions and pinned items. One that is private to another thread is left out."""
+    item = finding.load(site.location, row)
+    pinned = [mentions.ref(name) for name in item.entry.data.get("pinned", ())]
+    return item.text, mentioned(site, pinned)[0] if pinned else []
+
+
+def memories(standing: list[Json], agent: str, prompt: str) -> tuple[list[Json], list[Json]]:
+    """An agent's important memories, oldest first, and the others that bear most on the prompt, by BM25."""
+    own = [row for row in reversed(standing) if row["kind"] == "memory" and row["agent"] == agent]
+    others = [row for row in own if row["state"] != "important"]
+    words, texts = _words(prompt[-20_000:]), [_words(row["description"]) or [""] for row in others]
+    shared = list(set(words) & {word for text in texts for word in text})
+    relevant = []
+    if shared:
+        from rank_bm25 import BM25Plus
+
+        scores = BM25Plus(texts, delta=0).get_scores(shared)
+        relevant = [
+            row
+            for score, row in sorted(zip(scores, others, strict=True), key=lambda pair: -pair[0])
+            if score > 0
+        ]
+    return [row for row in own if row["state"] == "important"], relevant[:RELEVANT]
+
+
+def _words(text: str) -> list[str]:
+    """Words of three letters or more, cut so that endings do not count, and single CJK characters."""
+    return [word[:6] for word in re.findall(r"[\u3040-\u9fff]|[^\W\u3040-\u9fff]{3,}", text.casefold())]

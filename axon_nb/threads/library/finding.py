@@ -1,0 +1,109 @@
+"""Finding an item, as the calling cell sees it: on the line that the cells above have made."""
+
+from dataclasses import replace
+
+from axon_nb import settings
+from axon_nb.core.errors import UsageError, suggest
+from axon_nb.core.items import KINDS, LIBRARY, Item, is_version
+from axon_nb.core.mentions import Ref
+from axon_nb.core.tree import MAIN
+from axon_nb.core.turns import Json
+from axon_nb.store import connect
+from axon_nb.store.ops import items
+from axon_nb.threads import mirror, seats, sites
+from axon_nb.threads.mirror import Mirror
+from axon_nb.threads.sites import Site
+
+
+def site_on(site: Site, thread_id: str, name: str, branch: str = MAIN) -> Site:
+    """The same call's place on another thread. The library's thread follows no cells."""
+    ledgers = site.cell.book.ledgers.values() if site.cell else ()
+    label = next((ledger.label for ledger in list(ledgers) if ledger.mirror.id == thread_id), name)
+    cell = None if name == LIBRARY else site.cell
+    return replace(site, label=label, thread_id=thread_id, branch=branch, after=None, cell=cell)
+
+
+def standing_at(site: Site) -> tuple[Mirror, str | None]:
+    """A thread, and the turn that a call from here would follow."""
+    seat = seats.take(site, sites.ends(site))
+    with seat.mirror.lock:
+        place = seat.locate(site.cell.calls[site.label] if site.cell else 0)
+        return seat.mirror, next(
+            (t for t in (place.parent, place.anchor) if t in seat.mirror.tree.nodes), None
+        )
+
+
+def on_line(thread: Mirror, tip: str | None, name: str | None = None) -> list[Item]:
+    """The versions of an item, or of all, that a line has. Oldest first."""
+    rows = thread.store.run(items.versions, thread.id, name)
+    with thread.lock:
+        line = set(thread.tree.upwards(tip)) if rows else set()
+    return loaded(thread, [row for row in rows if row["turn_id"] in line])
+
+
+def loaded(thread: Mirror, rows: list[Json]) -> list[Item]:
+    turns = thread.turns([row["turn_id"] for row in rows])
+    return [
+        Item(entry, turn.id, thread.name, thread.id, thread.blob)
+        for row, turn in zip(rows, turns, strict=True)
+        for entry in filter(is_version, turn.entries)
+        if (entry.data["name"], int(entry.data["version"])) == (row["name"], row["version"])
+    ]
+
+
+def load(location: str, row: Json) -> Item:
+    """The version that a row of the index stands for."""
+    (thread := mirror.of(location, row["thread_id"], row["thread"])).refresh()
+    return loaded(thread, [row])[0]
+
+
+def versions(site: Site, ref: Ref, rows: list[Json], for_request: bool = False) -> list[Item]:
+    """The versions of what `ref` names among `rows`: the thread's own, else the project's, else a global.
+
+    A request gets nothing that is scoped to another thread, and nothing that is off the line.
+    """
+    rows = [row for row in rows if row["name"] == ref.name and ref.thread in (None, row["thread"])]
+    own = standing_at(site) if rows and for_request else None
+    ranked: dict[int, list[list[Item]]] = {}
+    for row in rows:
+        is_own = own is not None and own[0].id == row["thread_id"]
+        if not row["near"] or row["thread"] == LIBRARY:
+            thread = mirror.of(site.location, row["thread_id"], row["thread"])
+            tip = thread.refresh().head(MAIN)
+        else:
+            thread, tip = (
+                own if own and is_own else standing_at(site_on(site, row["thread_id"], row["thread"]))
+            )
+        found = on_line(thread, tip, ref.name)
+        scopes = {row["scope"], *(item.scope for item in found[-1:])}
+        if for_request and not is_own and ("thread" in scopes or row["state"] in ("proposed", "archived")):
+            continue
+        if found or not for_request:
+            rank = 0 if is_own else 3 if not found else 1 if row["near"] else 2
+            ranked.setdefault(rank, []).append(found or [load(site.location, row)])
+    best = ranked[min(ranked)] if ranked else [[]]
+    if len(best) > 1:
+        choices = ", ".join(f"{found[0].thread}/{ref.name}" for found in best[:5])
+        raise UsageError(f"Several threads have an item {ref.name!r}. Say which: {choices}.")
+    return best[0]
+
+
+def pick(found: list[Item], ref: Ref) -> Item:
+    for item in reversed(found):
+        if ref.version in (None, item.version):
+            return item
+    raise UsageError(f"{ref.name} has no version {ref.version}. Its latest here is {found[-1].version}.")
+
+
+def candidates(site: Site, names: list[str]) -> Json:
+    return connect(site.location).run(items.named, site.project.locator, settings.author(), names)
+
+
+def required(site: Site, ref: Ref) -> list[Item]:
+    if found := versions(site, ref, candidates(site, [ref.name])["items"]):
+        return found
+    known = connect(site.location).run(
+        items.page, site.project.locator, settings.author(), list(KINDS), "", 1000
+    )
+    hint = suggest(ref.name, (row["name"] for row in known)) or " `axon library` lists them."
+    raise UsageError(f"The library has no item {str(ref)!r}.{hint}")

@@ -18,6 +18,7 @@ _NEW = "(STORAGE_VERSION 'v1.4.0')"  # which DuckDB 1.x can read too
 _ENDS = ("", ".wal", ".wal.checkpoint", ".wal.recovery")
 _HEADERS = 3 * 4096
 _CHUNK = 5000
+_parsed: dict[str, duckdb.Statement] = {}
 
 
 class DuckDb:
@@ -25,10 +26,16 @@ class DuckDb:
         self.cursor = cursor
 
     def all(self, sql: str, *params: Any) -> list[tuple[Any, ...]]:
-        return self.cursor.execute(sql, params).fetchall()
+        return self._execute(sql, params).fetchall()
 
     def run(self, sql: str, *params: Any) -> None:
-        self.cursor.execute(sql, params)
+        self._execute(sql, params)
+
+    def _execute(self, sql: str, params: Sequence[Any]) -> duckdb.DuckDBPyConnection:
+        """The statements with parameters are few and run often, so each is parsed once."""
+        if params and sql not in _parsed:
+            [_parsed[sql]] = self.cursor.extract_statements(sql)
+        return self.cursor.execute(_parsed.get(sql, sql), params)
 
     def insert(self, table: str, rows: Sequence[Sequence[Any]]) -> None:
         if 0 < len(rows) <= 8:

@@ -26,7 +26,8 @@ def replay():
     asking = Notebook(write_notebook("asking.ipynb", *(ask(prose.passage(200)) for _ in range(CELLS))))
     restart_and_run_all(asking)
     asking.save()
-    shown = [{"text/html": cell.outputs[0].data["text/html"]} for cell in asking.cells[1:]]
+    outputs = [cell.outputs[0].data for cell in asking.cells[1:]]
+    shown = [{kind: data[kind] for kind in ("text/html", "text/plain")} for data in outputs]
     plain = Notebook(write_notebook("plain.ipynb", *(f"display({each!r}, raw=True)" for each in shown)))
     plain.cells[0].source = "pass"
 

@@ -53,6 +53,7 @@ def rows():
     yield Row("`%load_ext` to first answer", ours["answer"], peer["answer"], "jupyter-ai", 0.5)
 
     bare, listing = ("-c", "import duckdb"), ("-m", "axon_nb", "threads")
+    assert b"thread 9" in subprocess.check_output([sys.executable, *listing])
     base, helped, listed = interleaved(program, (bare, ("-m", "axon_nb", "--help"), listing), 7)
     yield Row("`axon --help`", helped, base, "`import duckdb`", 2)
     yield Row("`axon threads`", listed, base, "`import duckdb`", 2)

@@ -41,17 +41,18 @@ class Handler(APIHandler):
         return body
 
     async def _serve(self, table: str, route: str, given: dict[str, Any]) -> None:
-        def work() -> str:
+        def work() -> bytes:
             routes = import_module("axon_nb.server.routes")
             if not (serve := getattr(routes, table).get(route)):
                 raise web.HTTPError(404, f"There is no such route for {self.request.method}.")
-            return json.dumps(serve(routes.Server(self.settings["server_root_dir"]), given))
+            found = serve(routes.Server(self.settings["server_root_dir"]), given)
+            return json.dumps(found, ensure_ascii=False).encode(errors="replace")
 
         try:
             reply = await asyncio.get_running_loop().run_in_executor(_workers, work)
         except AxonError as error:
             self.set_status(_STATUS.get(type(error), 400))
-            reply = json.dumps({"message": str(error)})
+            reply = json.dumps({"message": str(error)}).encode()
         self.set_header("Cache-Control", "no-store")
         await self.finish(reply)
 

@@ -87,9 +87,9 @@ def _alternatives(server: Server, given: Json) -> Json:
     for turn_id in found.answers:
         activity, saved = found.activity(turn_id), Saved()
         result = activity.results[0]
-        line, newline, body = result.turn.meta["source"].partition("\n")
-        saved.show_finished(turn.answer(result, quiet="--quiet" in line.split()), [activity])
-        source = re.sub(r"\s+--fresh(?!\S)", "", line) + newline + body  # or the next run would ask again
+        source = result.turn.meta["source"]
+        quiet = "--quiet" in source.partition("\n")[0].split()
+        saved.show_finished(turn.answer(result, quiet=quiet), [activity])
         answers.append({"turn": turn_id, "source": source, "output": saved.output})
     shown = text(given, "turn")
     current = list(found.answers).index(shown) if shown in found.answers else None

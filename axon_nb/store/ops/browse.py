@@ -197,12 +197,12 @@ def cells_of(db: Db, turn_id: str) -> list[tuple[Any, ...]]:
 
 
 @operation("read")
-def notebook_of(db: Db, locator: str, author: str, path: str, cell: str) -> list[str] | None:
-    """The notebook's id, and the thread id, name and label of the cell's latest call."""
+def label_of(db: Db, locator: str, author: str, path: str, cell: str) -> str | None:
+    """The thread of a cell's latest call, as its notebook spells it."""
     rows = db.all(
-        "SELECT n.id, t.id, t.name, c.label FROM axon_calls c JOIN axon_notebooks n ON n.id = c.notebook_id"
+        "SELECT c.label FROM axon_calls c JOIN axon_notebooks n ON n.id = c.notebook_id"
         " JOIN axon_threads t ON t.id = c.thread_id WHERE n.project_id = ? AND n.author = ? AND n.path = ?"
         " AND c.cell = ? AND c.kind = 'turn' AND NOT t.deleted ORDER BY c.seq DESC LIMIT 1",
         *(threads.find_project(db, locator), author, path, cell),
     )
-    return list(rows[0]) if rows else None
+    return rows[0][0] if rows else None

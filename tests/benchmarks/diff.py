@@ -31,11 +31,11 @@ def against_difflib(share):
     words = [[_split(text)[1::2] for pair in side for text in pair] for side in (old, new)]
     works = (
         partial(compare, *lines),
-        lambda: SequenceMatcher(None, *(list(chain(*side)) for side in words)).get_opcodes(),
         lambda: [SequenceMatcher(None, a, b).get_opcodes() for a, b in zip(*words, strict=True)],
     )
-    compare(*lines)
-    ours, whole, paired = interleaved(partial(timed, clock=time.process_time), works, 3, warm=0)
+    cpu = partial(timed, clock=time.process_time)
+    ours, paired = interleaved(cpu, works, 5)
+    whole = cpu(lambda: SequenceMatcher(None, *(list(chain(*side)) for side in words)).get_opcodes())
     work = f"diff of 200 turns, {share:.0%} reworded"
     yield Row(work, ours, whole, "difflib", 0.5)
     yield Row(work, ours, paired, "difflib, given the pairs of turns")

@@ -4,8 +4,8 @@ import random
 import re
 from pydoc_data.topics import topics
 
-# Braces are placeholders in both sides' magics, and the rules under headings would compress too well.
-TEXT = " ".join(re.sub(r"[{}]|[-=*~+]{4,}", " ", " ".join(topics.values())).split())
+# Braces and @ mean something in a prompt, and the rules under headings would compress too well.
+TEXT = " ".join(re.sub(r"[{}@]|[-=*~+]{4,}", " ", " ".join(topics.values())).split())
 _RANDOM = random.Random(0)
 
 

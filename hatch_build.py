@@ -9,6 +9,7 @@ from typing import Any
 from hatchling.builders.hooks.plugin.interface import BuildHookInterface
 
 EXTENSION = Path(__file__).parent / "labextension"
+VIEWS = Path(__file__).parent / "axon_nb" / "views" / "static"  # The extension bundles these too.
 STAMP = EXTENSION / "dist" / "sources.sha256"
 # The releases that the bundler supports.
 CHECK_NODE = (
@@ -20,6 +21,7 @@ CHECK_NODE = (
 def digest() -> str:
     patterns = ("*.json", "src/**/*", "style/**/*", "schema/**/*")
     files = {path.relative_to(EXTENSION).as_posix(): path for p in patterns for path in EXTENSION.glob(p)}
+    files |= {name: VIEWS / name for name in ("view.js", "view.d.ts", "view.css")}
     contents = [(name, path.read_bytes()) for name, path in sorted(files.items()) if path.is_file()]
     return hashlib.sha256(repr(contents).encode()).hexdigest()
 

@@ -1,3 +1,5 @@
+import { cells } from './cells';
 import { order } from './order';
+import { panel } from './panel';
 
-export default [order];
+export default [order, cells, panel];

@@ -1,7 +1,13 @@
 import type { JupyterFrontEndPlugin } from '@jupyterlab/application';
+import type { ICellModel } from '@jupyterlab/cells';
 import { PageConfig } from '@jupyterlab/coreutils';
 import { INotebookTracker, type NotebookPanel } from '@jupyterlab/notebook';
 import type { Kernel } from '@jupyterlab/services';
+
+import { withFresh } from './reading';
+
+/** The cells whose next run asks again. The flag goes into the request, and never into the notebook. */
+export const fresh = new WeakSet<ICellModel>();
 
 /** Lab's page is told the root. Notebook 7's has it only as a file URL, from the language server extension. */
 function serverRoot(): string {
@@ -38,8 +44,14 @@ export const order: JupyterFrontEndPlugin<void> = {
       wrapped.add(kernel);
       const send = kernel.requestExecute.bind(kernel);
       const { context } = panel;
-      kernel.requestExecute = (content, disposeOnDone, metadata) =>
-        send(content, disposeOnDone, metadata?.cellId ? { ...metadata, axon: position(context) } : metadata);
+      kernel.requestExecute = (content, disposeOnDone, metadata) => {
+        if (!metadata?.cellId) {
+          return send(content, disposeOnDone, metadata);
+        }
+        const cell = [...context.model.cells].find(each => each.id === metadata.cellId);
+        const code = cell && fresh.delete(cell) ? withFresh(content.code) : content.code;
+        return send({ ...content, code }, disposeOnDone, { ...metadata, axon: position(context) });
+      };
     };
 
     const watch = (panel: NotebookPanel) => {

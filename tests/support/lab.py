@@ -26,10 +26,11 @@ from urllib.parse import quote
 import nbformat
 import psutil
 import pytest
-from playwright.sync_api import sync_playwright
+from playwright.sync_api import expect, sync_playwright
 
 LOOP = pytest.StashKey()
 TIMEOUT = 60  # Seconds. Only a failure waits this long, and the cores may be busy.
+expect.set_options(timeout=TIMEOUT * 1000)
 
 # Nothing that reaches the network, and nothing that only slows the start.
 CONFIG = {
@@ -53,8 +54,6 @@ PAGE = {"disabledExtensions": {"@jupyterlab/debugger-extension": True}}
 SETTINGS = {
     "apputils-extension/notification": {"fetchNews": "false", "checkForUpdates": False},
     "docmanager-extension/plugin": {"autosave": False},
-    # Cells outside the viewport stay in the page, where locators can find them.
-    "notebook-extension/tracker": {"windowingMode": "none"},
 }
 
 
@@ -180,7 +179,7 @@ class Lab:
         self.token = secrets.token_hex(16)
         self.server = None
         self.errors = []
-        self.page = browser.new_page(viewport={"width": 1280, "height": 900})
+        self.page = browser.new_context(viewport={"width": 1280, "height": 900}).new_page()
         self.page.set_default_timeout(TIMEOUT * 1000)
         self.page.on("pageerror", self._on_exception)
         self.page.on("console", self._on_console)
@@ -194,12 +193,18 @@ class Lab:
         if message.type == "error":
             self.errors.append(f"{message.text} ({message.location['url']})")
 
-    def start(self, app="lab", base_url="/"):
-        """Start `jupyter lab` or `jupyter notebook`. Sets `url`, which ends with the base URL."""
+    def start(self, app="lab", base_url="/", windowing="none", server_extension=True):
+        """Start `jupyter lab` or `jupyter notebook`. Sets `url`, which ends with the base URL.
+
+        With no `windowing`, cells outside the viewport stay in the page, where locators can find them.
+        """
         self.app, self.root = app, Path.cwd()
-        write_json(self.folder / "config/jupyter_server_config.json", CONFIG)
+        server = CONFIG["ServerApp"] | (
+            {} if server_extension else {"jpserver_extensions": {"axon_nb": False}}
+        )
+        write_json(self.folder / "config/jupyter_server_config.json", CONFIG | {"ServerApp": server})
         write_json(self.folder / "config/labconfig/page_config.json", PAGE)
-        for name, values in SETTINGS.items():
+        for name, values in (SETTINGS | {"notebook-extension/tracker": {"windowingMode": windowing}}).items():
             write_json(
                 self.folder / f"config/lab/user-settings/@jupyterlab/{name}.jupyterlab-settings", values
             )

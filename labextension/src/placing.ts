@@ -1,0 +1,58 @@
+/** Going to cells, and adding them. */
+
+import type { JupyterFrontEnd } from '@jupyterlab/application';
+import { PageConfig, URLExt } from '@jupyterlab/coreutils';
+import type { NotebookPanel } from '@jupyterlab/notebook';
+
+import { read } from './reading';
+
+export async function select(panel: NotebookPanel, index: number): Promise<void> {
+  panel.content.deselectAll();
+  panel.content.activeCellIndex = index;
+  await panel.content.scrollToItem(index, 'smart');
+}
+
+export async function jump(app: JupyterFrontEnd, current: NotebookPanel | null, path: string, cell: string) {
+  if (PageConfig.getOption('notebookPage') && current?.context.localPath !== path) {
+    // Notebook 7 has a browser tab for each notebook.
+    const page = URLExt.join(PageConfig.getBaseUrl(), 'notebooks', URLExt.encodeParts(path));
+    window.open(`${page}#cell-id=${encodeURIComponent(cell)}`);
+    return;
+  }
+  const panel =
+    current?.context.localPath === path
+      ? current
+      : ((await app.commands.execute('docmanager:open', { path, factory: 'Notebook' })) as NotebookPanel);
+  await Promise.all([panel.context.ready, panel.revealed]);
+  app.shell.activateById(panel.id);
+  const index = panel.content.widgets.findIndex(widget => widget.model.id === cell);
+  if (index < 0) {
+    throw new Error(`That cell is no longer in ${path}.`);
+  }
+  await select(panel, index);
+}
+
+/** Adds a cell and puts the caret at its end. A notebook's first one comes with the cell that loads the magic. */
+export async function insert(panel: NotebookPanel, index: number, source: string): Promise<void> {
+  const { model } = panel.context;
+  const loads = [...model.cells].some(cell => read(cell).line ?? /load_ext\s+axon_nb/.test(cell.sharedModel.source));
+  const sources = loads ? [source] : ['%load_ext axon_nb', source];
+  model.sharedModel.insertCells(
+    index,
+    sources.map(text => ({ cell_type: 'code', source: text, metadata: { trusted: true } }))
+  );
+  await select(panel, index + sources.length - 1);
+  const cell = panel.content.activeCell;
+  await cell?.ready;
+  panel.content.mode = 'edit';
+  cell?.editor?.focus();
+  cell?.editor?.setCursorPosition({ line: 1, column: 0 });
+}
+
+/** Adds an `%%axon` cell below the selected one, on the thread and branch of the nearest one above. */
+export function insertBelow(panel: NotebookPanel): Promise<void> {
+  const index = panel.content.activeCellIndex + 1;
+  const lines = panel.content.widgets.slice(0, index).map(cell => read(cell.model).line);
+  const { thread, branch } = lines.filter(Boolean).at(-1) ?? {};
+  return insert(panel, index, `%%axon${thread ? ` thread=${thread}` : ''}${branch ? ` branch=${branch}` : ''}\n`);
+}

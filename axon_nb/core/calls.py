@@ -1,7 +1,7 @@
 """A notebook's record of where each of its calls went."""
 
 from collections import defaultdict
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from typing import Literal, NamedTuple
 
 CallKind = Literal["turn", "sibling", "map", "mark", "gone"]
@@ -57,3 +57,26 @@ def current(calls: Iterable[Call]) -> dict[str, list[Call]]:
             slots[call.position] = call
     merged = latest[True] | latest[False]
     return {cell: [slots[at] for at in sorted(slots)] for cell, slots in merged.items() if cell}
+
+
+def rehomed(calls: list[Call], cells: Sequence[tuple[str, str]]) -> list[Call]:
+    """Give calls to the saved cells that have their text, where a tool has changed the cells' ids.
+
+    `cells` are ids and source hashes. Cells with the same text take such calls in order.
+    """
+    saved = set(cells)
+    claimed = {(call.cell, call.source) for call in calls} & saved
+    free: dict[str, list[str]] = defaultdict(list)
+    for cell, source in cells:
+        if (cell, source) not in claimed:
+            free[source].append(cell)
+    homes: dict[tuple[str, str], str] = {}
+    for call in calls:
+        if (
+            call.cell
+            and (key := (call.cell, call.source)) not in saved
+            and key not in homes
+            and free[call.source]
+        ):
+            homes[key] = free[call.source].pop(0)
+    return [c._replace(cell=homes[c.cell, c.source]) if (c.cell, c.source) in homes else c for c in calls]

@@ -38,7 +38,7 @@ class Place:
 
     `answer` is the turn to replay. `previous` is what this call gave last time, whatever it asked.
     `blocked` means that a cell above has yet to run here; `stale` that one has changed since the cells
-    below it ran.
+    below it ran. `erased` is the turn that this call gave before it was redacted or deleted.
     """
 
     anchor: str | None
@@ -48,7 +48,7 @@ class Place:
     pinned: bool = False
     blocked: bool = False
     stale: bool = False
-    erased: bool = False
+    erased: str | None = None
 
 
 def place(
@@ -69,11 +69,12 @@ def place(
     anchor = ends.get(line)
     mine = [call for call in calls if _is_mine(tree, call, at, anchor)]
     pinned = at.after is not None or (line != start and _began_elsewhere(tree, calls, mine, at))
+    follows_cells = not pinned or (at.after in ends and not at.to_tip)
     if pinned:
-        anchor = _named_parent(tree, mine, at)
+        anchor = ends[at.after] if at.after and follows_cells else _named_parent(tree, mine, at)
     previous = mine[-1] if mine else None
-    erased = bool(previous and previous.erased and previous.made_by(at.source))
-    if not pinned and anchor is not None and anchor not in tree.nodes:
+    erased = previous.turn_id if previous and previous.erased and previous.made_by(at.source) else None
+    if follows_cells and anchor is not None and anchor not in tree.nodes:
         return Place(anchor, anchor, previous=previous, blocked=True, erased=erased)
 
     under = [c for c in calls if c.kind != "gone" and (c.anchor_id, c.branch) == (anchor, at.branch)]
@@ -88,7 +89,7 @@ def place(
     answer = None
     if request is not None:
         parent, answer = _answer(tree, at, anchor, parent, request, recorded, mine, under)
-        erased = erased or (answer is None and was_redacted(tree, parent, request))
+        erased = erased or (None if answer else redacted_answer(tree, parent, request))
     return Place(anchor, parent, answer, previous, pinned, stale=not pinned and line in stale, erased=erased)
 
 
@@ -96,9 +97,10 @@ def own(calls: Sequence[Call]) -> set[str | None]:
     return {call.turn_id for call in calls if call.owns}
 
 
-def was_redacted(tree: Tree, parent: str | None, request: str, row: int | None = None) -> bool:
+def redacted_answer(tree: Tree, parent: str | None, request: str) -> str | None:
+    """The redacted turn that answered this request, as far as what is left of its hash can tell."""
     marks = (tree.nodes[turn] for turn in tree.redacted.get(parent, ()))
-    return any(node.position == row and request.startswith(node.request_hash or "-") for node in marks)
+    return next((n.id for n in marks if not n.batch and request.startswith(n.request_hash or "-")), None)
 
 
 def _above(tree: Tree, cells: dict[str, list[Call]], at: Position) -> tuple[dict[str, str | None], set[str]]:
@@ -123,8 +125,11 @@ def _is_mine(tree: Tree, call: Call, at: Position, anchor: str | None) -> bool:
         return False
     if at.cell and call.cell == at.cell:
         return True
-    deleted = call.erased and call.turn_id not in tree.nodes
-    return call.made_by(at.source) and (call.anchor_id == anchor or call.pinned or deleted)
+    if not call.made_by(at.source):
+        return False
+    if at.cell and call.cell and (call.cell in at.order or call.source != at.source):
+        return call.anchor_id == anchor and not call.pinned and not call.erased  # another cell's
+    return call.anchor_id == anchor or call.pinned or (call.erased and call.turn_id not in tree.nodes)
 
 
 def _began_elsewhere(tree: Tree, calls: Sequence[Call], mine: list[Call], at: Position) -> bool:

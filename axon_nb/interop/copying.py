@@ -17,7 +17,7 @@ from axon_nb.store import Store, connect, shown
 from axon_nb.store.ops import transfer
 from axon_nb.store.ops import transfer_records as records
 from axon_nb.threads.books import current_project
-from axon_nb.threads.projects import Project
+from axon_nb.threads.projects import Project, at_folder
 
 _READ_TURNS = 2_000
 
@@ -97,5 +97,4 @@ def _location(given: str | PathLike[str]) -> str:
 def _project_in(location: str) -> Project:
     """This project as that store knows it: a shared store tells its authors' folders apart."""
     project = current_project()
-    owner = f"{settings.author()}@" if "://" in location else ""
-    return project._replace(locator=f"folder:{owner}{project.folder}") if project.folder else project
+    return at_folder(Path(project.folder), location) if project.folder else project

@@ -4,6 +4,7 @@ import json
 import os
 from collections.abc import Iterator
 from dataclasses import dataclass, field, replace
+from datetime import UTC, datetime
 from pathlib import Path
 from typing import Any
 
@@ -11,8 +12,10 @@ from axon_nb.core import recordings
 from axon_nb.core.errors import UsageError
 from axon_nb.core.hashing import source_hash
 from axon_nb.core.recordings import MIME, Recording
-from axon_nb.core.turns import Json
+from axon_nb.core.turns import Json, now, stamp
 
+RUN = "AXON_RUN"
+"""The variable in which `axon run` gives the kernel the digest of its parameters."""
 MAX_BYTES = 2**30
 _UNREADABLE = (OSError, ValueError, RecursionError)
 
@@ -38,30 +41,54 @@ def signature(notebook: Path) -> list[tuple[int, int]]:
 
 
 def read(notebook: Path) -> Saved:
-    """A notebook that is missing or is not JSON, as with jupytext and Quarto, has only its side file."""
+    """A notebook that is missing or is kept as text, as with jupytext and Quarto, has only its side file.
+
+    A recording is as recent as its file: what a checkout or a pull has just put there is what the user sees.
+    """
     saved = Saved()
-    for number, cell in enumerate(_cells(notebook), 1):
+    try:
+        cells, time = _cells(notebook), _changed(notebook)
+    except (*_UNREADABLE, KeyError, TypeError):
+        cells, time = [], ""
+        saved.damage[""] = _remedied(
+            f"{notebook.name} is not a valid notebook, so its recordings cannot be read"
+        )
+    for number, cell in enumerate(cells, 1):
         if cell.get("cell_type") == "code":
-            cell_id, source = str(cell.get("id") or f"#{number}"), cell.get("source", "")
-            saved.cells.append((cell_id, source_hash(source if isinstance(source, str) else "".join(source))))
+            cell_id, source = str(cell.get("id") or f"#{number}"), cell.get("source")
+            saved.cells.append(
+                (cell_id, source_hash("".join(map(str, source)) if isinstance(source, list) else str(source)))
+            )
             saved.numbers[cell_id] = number
             try:
-                saved.recordings += [r for data in packs(cell) for r in recordings.unpack(data, cell_id)]
+                found = [r for data in packs(cell) for r in recordings.unpack(data, cell_id)]
+                saved.recordings += [replace(r, call=r.call._replace(time=time)) for r in found]
             except UsageError as error:
                 saved.damage[cell_id] = _remedied(
                     f"The recording in cell {number} of {notebook.name} {error}"
                 )
-    ids = {source: cell for cell, source in reversed(saved.cells)}
     try:
-        for _, found in side_lines(
-            notebook
-        ):  # cell ids change when outputs are stripped, so they are not kept
-            saved.recordings += [
-                replace(r, call=r.call._replace(cell=ids.get(r.call.source, ""))) for r in found
-            ]
+        saved.recordings += _side_recordings(
+            notebook, {source: cell for cell, source in reversed(saved.cells)}
+        )
     except UsageError as error:
         saved.damage[""] = str(error)
     return saved
+
+
+def _side_recordings(notebook: Path, cells: dict[str, str]) -> Iterator[Recording]:
+    """Cell ids change when outputs are stripped, so they go by text. This run's parameters come first."""
+    lines, run = list(side_lines(notebook)), os.environ.get(RUN)
+    time = _changed(side_file(notebook))
+    for line, found in lines:
+        rank = time if run is None else stamp(now()) if line.get("run") == run else ""
+        yield from (
+            replace(r, call=r.call._replace(cell=cells.get(r.call.source, ""), time=rank)) for r in found
+        )
+
+
+def _changed(path: Path) -> str:
+    return stamp(min(now(), datetime.fromtimestamp(path.stat().st_mtime, UTC))) if path.exists() else ""
 
 
 def packs(cell: Json) -> Iterator[Any]:
@@ -100,8 +127,8 @@ def write_whole(path: Path, content: str | bytes) -> None:
 
 
 def _remedied(problem: str) -> str:
-    remedy = "Upgrade axon_nb" if "newer axon_nb" in problem else "Restore the file from a good copy"
-    return f"{problem}.\n{remedy}, or add --fresh to ask again."
+    remedy = "Upgrade axon_nb" if "newer axon_nb" in problem else "Mend or restore the file"
+    return f"{problem}.\n{remedy}; or remove that recording, and the cell asks again."
 
 
 def _text(path: Path) -> str:
@@ -111,8 +138,7 @@ def _text(path: Path) -> str:
 
 
 def _cells(notebook: Path) -> list[Json]:
-    try:
-        cells = json.loads(_text(notebook))["cells"] if notebook.suffix == ".ipynb" else []
-        return [cell for cell in cells if isinstance(cell, dict)]
-    except (*_UNREADABLE, KeyError, TypeError):
-        return []
+    is_saved = notebook.suffix == ".ipynb" and notebook.is_file() and notebook.stat().st_size
+    return (
+        [cell for cell in json.loads(_text(notebook))["cells"] if isinstance(cell, dict)] if is_saved else []
+    )

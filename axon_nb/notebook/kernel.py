@@ -2,7 +2,7 @@
 
 import os
 import threading
-from collections import Counter
+from collections import Counter, deque
 from functools import cache
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -28,6 +28,8 @@ class Kernel:
         self._reader = Reader(Path(shell.starting_dir), shell.user_ns)
         self._lock = threading.RLock()
         self._running: dict[str, tuple[Cell, CallsLine]] = {}
+        self._ended: deque[str] = deque(maxlen=REMEMBERED)
+        shell.display_pub.register_hook(self._see)
         if request := self._request():
             self._reader.preload(request)
 
@@ -44,12 +46,22 @@ class Kernel:
                 from axon_nb.notebook.outputs import CallsLine
 
                 cell = self._reader.cell(request)
+                cell.book.finished.pop(cell.id, None)
                 line = CallsLine(live=not cell.headless)
                 cell.watch = line.watch
+                if request["msg_id"] in self._ended:  # a task that starts after its cell
+                    line.show(ended=True)
                 self._running[request["msg_id"]] = cell, line
                 if len(self._running) > REMEMBERED:
                     del self._running[next(iter(self._running))]
             return self._running[request["msg_id"]][0]
+
+    def _see(self, message: Json) -> Json:
+        if message["header"]["msg_type"] == "clear_output" and (
+            running := self._running.get(message["parent_header"].get("msg_id"))
+        ):
+            running[1].cleared()
+        return message
 
     def folder(self) -> Path | None:
         """The notebook's folder, whatever the working directory is by now."""
@@ -66,8 +78,9 @@ class Kernel:
         if not request or (result and result.info.raw_cell != request["content"]["code"]):
             return
         cell, line = self._running.get(request["msg_id"], (None, None))
-        if line:
-            line.close()
+        self._ended.append(request["msg_id"])
+        for _, earlier in list(self._running.values()):
+            earlier.show(ended=earlier is line)
         if not (result and result.success):
             return
         if cell is None and (cell_id := self._reader.saved_id(request)):

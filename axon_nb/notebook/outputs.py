@@ -3,9 +3,11 @@
 import threading
 import time
 from collections.abc import Sequence
+from contextvars import copy_context
 from dataclasses import replace
 from typing import Any
 
+from IPython.core.getipython import get_ipython
 from IPython.display import DisplayHandle
 
 from axon_nb.agent import budget
@@ -28,6 +30,10 @@ class Output:
         self._next = 0.0
 
     @property
+    def is_shown(self) -> bool:
+        return self._handle is not None
+
+    @property
     def wait(self) -> float:
         """The seconds until the next update is due."""
         return self._next - time.monotonic()
@@ -42,7 +48,7 @@ class Output:
 
     def show_finished(self, bundle: Json, activities: Sequence[Activity]) -> None:
         """Add the calls' recordings, and what happened in this run for `axon run` and JupyterLab to read."""
-        kept = [_as_shown(recording) for activity in activities for recording in activity.recordings]
+        kept = [as_shown(recording) for activity in activities for recording in activity.recordings]
         results = [each for activity in activities for result in activity.results for each in result.samples]
         costs = [result.usage.cost for result in results if result.model and not result.replayed]
         run = {
@@ -60,7 +66,7 @@ def total() -> float | None:
     return budget.spent().cost or None
 
 
-def _as_shown(recording: Recording) -> Recording:
+def as_shown(recording: Recording) -> Recording:
     """A notebook holds a tool's text only as far as its reader can see it."""
 
     def shown(entry: Entry) -> Entry:
@@ -73,55 +79,74 @@ def _as_shown(recording: Recording) -> Recording:
 
 
 class CallsLine:
-    """The one line that a cell's Python calls share. Only a `live` one is drawn before the cell ends."""
+    """The one line that a cell's Python calls share.
+
+    A `live` one shows progress if the calls take a while. The recordings go out when the cell has ended,
+    so that `%%capture` and `clear_output` cannot take them away.
+    """
 
     def __init__(self, live: bool) -> None:
-        self._live, self._closed = live, False
+        self._live, self._ended = live, False
         self._output = Output()
         self._activities: list[Activity] = []
         self._lock = threading.RLock()
         self._timer: threading.Timer | None = None
+        self._context = copy_context()  # it says which cell an output belongs to
 
     def watch(self) -> Activity:
         with self._lock:
-            if not self._activities:  # made on the caller's thread, so that it lands in this cell
-                self._output.show(_quiet("axon: working…"))
             self._activities.append(activity := Activity(self._changed))
+            self._changed(None)
             return activity
 
+    def cleared(self) -> None:
+        self._output = Output()
+
     def _changed(self, delta: Entry | None) -> None:
-        if delta is None and (self._live or self._closed):
-            with self._lock:
-                if self._timer is None:
-                    self._timer = threading.Timer(max(self._output.wait, 0), self._draw)
-                    self._timer.daemon = True
-                    self._timer.start()
-
-    def close(self) -> None:
-        """The cell has ended. A task that it left running still updates the line."""
         with self._lock:
-            self._closed = True
-            if self._timer:
-                self._timer.cancel()
-            if self._activities:
-                self._draw()
+            if delta is None and self._live and self._timer is None:
+                self._timer = threading.Timer(max(self._output.wait, 3 * PACE), self._update)
+                self._timer.daemon = True
+                self._timer.start()
 
-    def _draw(self) -> None:
+    def _update(self) -> None:
         with self._lock:
+            if self._timer is not threading.current_thread():
+                return
             self._timer = None
-            activities = list(self._activities)
-            results = [result for activity in activities for result in activity.results]
-            status = next(filter(None, (activity.status for activity in activities)), "")
-            if not self._closed:  # a loop may make thousands of calls, so only the count is drawn meanwhile
-                done = sum(activity.done for activity in activities)
-                self._output.show(
-                    _quiet(status or f"axon: {done:,} of {words.count(len(activities), 'call')} done")
+            if self._ended:  # a task that the cell left running
+                self._context.run(self._finished, self._activities)
+            elif hasattr(
+                getattr(get_ipython(), "display_pub", None), "register_hook"
+            ):  # else it is being captured
+                # A loop may make thousands of calls, so only their count is drawn meanwhile.
+                status = next(filter(None, (activity.status for activity in self._activities)), "")
+                done, count = (
+                    sum(each.done for each in self._activities),
+                    words.count(len(self._activities), "call"),
                 )
-            else:
-                bundle = (
-                    turn.calls(results, total=total()) if results else _quiet(status or "axon: no answers")
-                )
-                self._output.show_finished(bundle, activities)
+                self._context.run(self._output.show, _quiet(status or f"axon: {done:,} of {count} done"))
+
+    def show(self, ended: bool) -> None:
+        """Runs after every cell, since a runner keeps only the running cell's output."""
+        with self._lock:
+            self._ended |= ended
+            if self._live and ended:
+                self._timer = None
+                self._finished(self._activities)
+            elif self._ended and not self._live:
+                self._finished(done := [each for each in self._activities if each.done])
+                reported = set(done)
+                self._activities = [each for each in self._activities if each not in reported]
+                self.cleared()
+
+    def _finished(self, activities: list[Activity]) -> None:
+        if results := [result for activity in activities for result in activity.results]:
+            self._output.show_finished(turn.calls(results, total=total()), activities)
+        elif any(activity.recordings for activity in activities):
+            self._output.show_finished(_quiet("axon: the cells below go on from here"), activities)
+        elif self._output.is_shown:
+            self._output.show(_quiet(""))
 
 
 def _quiet(text: str) -> Json:

@@ -51,6 +51,10 @@ class Reader:
         book = self._latest = self._book(self._path(metadata))
         saved = self._read(book)
         if front in (order := metadata.get("axon", {}).get("cells", ())):
+            if book.cells is saved.cells and saved.cells and saved.cells[0][0].startswith("#"):
+                # The file is of a format without cell ids, so its cells are matched by their order.
+                ids = [at for at in order if at != front or len(order) == len(saved.cells)]
+                book.cells = [(at, text) for at, (_, text) in zip(ids, saved.cells, strict=False)]
             return Cell(book, front, source, order, False, True, f"Code cell {order.index(front) + 1}")
         taken = {cell for other, cell in self._known.items() if other != front}
         same = (cell for cell, text in saved.cells if text == source and cell not in taken)
@@ -127,6 +131,8 @@ class Reader:
         signature = book.path and files.signature(book.path)
         if book not in self._saved or self._saved[book][0] != signature:
             saved = files.read(book.path) if book.path else files.Saved()
+            if book in self._saved and not saved.cells and "" in saved.damage:  # it is being written
+                return self._saved[book][1]
             self._saved[book] = signature, saved
             book.cells, book.damage = saved.cells, saved.damage
             book.add(saved.recordings)

@@ -65,7 +65,11 @@ def _value(text: str) -> str:
 def execute(path: Path, notebook: NotebookNode, forced: Mapping[str, str], keep_going: bool = False) -> None:
     """Fill in the outputs. `forced` settings hold whatever the notebook configures."""
     env = {name: value for name, value in os.environ.items() if name != "AXON_NOTEBOOK"}
-    env |= {"JPY_SESSION_NAME": str(path.resolve()), "AXON_STORE": settings.store()}
+    env |= {
+        "JPY_SESSION_NAME": str(path.resolve()),
+        "AXON_STORE": settings.store(),
+        files.RUN: run_key(notebook),
+    }
     env |= {f"{settings.FORCED}{name.upper()}": value for name, value in forced.items()}
     for cell in notebook.cells:
         if cell.cell_type == "code":
@@ -133,9 +137,15 @@ def save(notebook: NotebookNode, path: Path, no_input: bool) -> None:
     files.write_whole(path, text)
 
 
-def record(path: Path, notebook: NotebookNode, parameters: Mapping[str, str]) -> int:
+def run_key(notebook: NotebookNode) -> str:
+    """Tells parameter sets apart without spelling out their values."""
+    injected = (cell.source for cell in notebook.cells if INJECTED in cell.metadata.get("tags", ()))
+    return digest(sorted(line for source in injected for line in source.splitlines()))[:8]
+
+
+def record(path: Path, notebook: NotebookNode) -> int:
     """Replace these parameters' lines in the side file, and return how many there are now."""
-    run = digest({name: _value(text) for name, text in parameters.items()})[:8]
+    run = run_key(notebook)
     kept: list[Any] = [line for line, _ in files.side_lines(path) if line.get("run") != run]
     calls = [call for cell in notebook.cells for pack in files.packs(cell) for call in pack["calls"]]
     kept += [{"version": VERSION, "run": run, "calls": [call]} for call in calls]

@@ -1,14 +1,17 @@
 """The code that this kernel has run and what it printed, for `--above` and `%axon fix`."""
 
+import re
 import sys
 import traceback
 from collections.abc import Sequence
 from typing import Any
 
+from axon_nb.agent.secrets import hide
 from axon_nb.core.errors import UsageError
 from axon_nb.core.turns import Json
 
 MAX_DISPLAYS = 20
+_OURS = re.compile(r"^[ \t]*%axon\b.*\n?", re.MULTILINE)
 
 
 class Scrollback:
@@ -63,6 +66,7 @@ class Scrollback:
                         "data": {"text/plain": kept.bundle.get("text/plain", "")},
                     }
                 )
+        code = _OURS.sub("", code)  # `%axon config` may hold a key
         return {"cell_type": "code", "source": code, "outputs": [*outputs, *displays]}
 
     def above(self, order: Sequence[str] | None) -> str:
@@ -71,7 +75,7 @@ class Scrollback:
 
         early = (key for key in self._cells if key.startswith("#"))
         keys = list(self._cells) if order is None else [*early, *order]
-        return notebook_text(self._cells[key] for key in keys if key in self._cells)
+        return hide(notebook_text(self._cells[key] for key in keys if key in self._cells))
 
     def failure(self) -> str:
         from axon_nb.context import notebook_text
@@ -79,7 +83,9 @@ class Scrollback:
         if not self._failed:
             raise UsageError("No cell has failed since axon_nb was loaded. Run the failing cell first.")
         output = {"output_type": "stream", "name": "stderr", "text": self._error}
-        return notebook_text([{"cell_type": "code", "source": self._failed, "outputs": [output]}])
+        return hide(
+            notebook_text([{"cell_type": "code", "source": _OURS.sub("", self._failed), "outputs": [output]}])
+        )
 
 
 def _traceback(error: BaseException) -> str:

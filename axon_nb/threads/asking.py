@@ -35,9 +35,8 @@ async def seated(site: Site, ticket: Ticket) -> Seat:
     bases, ticket.bases = ticket.bases, []
     if bases and isinstance(seat, CellSeat) and not seat.has_own_line:
         await asyncio.wait([base.done for base in bases])
-        seat = await asyncio.to_thread(
-            seats.take, site, {b: end for base in bases for b, end in base.ends.items()}
-        )
+        ends = {branch: end for each in (*bases, ticket) for branch, end in each.ends.items()}
+        seat = await asyncio.to_thread(seats.take, site, ends)
     return seat
 
 
@@ -46,7 +45,7 @@ async def ask(site: Site, questions: list[Question]) -> Result:
     activity = site.activity
     async with queued(site, len(questions)) as ticket:
         seat = await seated(site, ticket)
-        questions, plans = await asyncio.to_thread(_plan, seat, ticket.index, questions)
+        questions, plans = await asyncio.to_thread(_plan, seat, ticket, questions)
 
         async def settle(at: int, place: Place, result: Result | None) -> Result:
             if result is None:
@@ -70,6 +69,8 @@ async def ask(site: Site, questions: list[Question]) -> Result:
             results = [replace(results[0], others=(*results[1:], *activity.results))]
             activity.results = results
         activity.recordings.sort(key=lambda recording: recording.call.position)
+        if isinstance(seat, CellSeat) and not isinstance(outcomes[0], Result):
+            seat.skip(ticket.index, plans[0][0])
         for outcome in outcomes:
             if isinstance(outcome, BaseException):
                 raise outcome
@@ -86,16 +87,18 @@ def _kind(at: int) -> CallKind:
 
 
 def _plan(
-    seat: Seat, index: int, questions: list[Question]
+    seat: Seat, ticket: Ticket, questions: list[Question]
 ) -> tuple[list[Question], list[tuple[Place, Result | None]]]:
     """The questions as the thread's agent has them, and the place and the replayed answer of each."""
-    questions = admitted(seat, questions)
+    questions, index = admitted(seat, questions), ticket.index
     with seat.mirror.lock:
         places: list[Place] = []
         for at, question in enumerate(questions):
             fresh = not question.told and (question.setup.fresh or seat.site.mode == "fresh")
             place = seat.locate(index + at, question.hash)
             if place.erased and not question.setup.fresh:
+                if at == 0 and place.erased in seat.mirror.tree.nodes:  # the cells below still follow it
+                    ticket.ends[seat.site.branch] = place.erased
                 raise misses.erased(seat, place)
             place = replace(place, answer=None) if fresh else place
             if places and (place.answer is None or place.parent != places[0].parent):

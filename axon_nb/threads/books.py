@@ -10,6 +10,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from axon_nb import settings
+from axon_nb.core.calls import Call
 from axon_nb.core.recordings import Recording
 from axon_nb.store import connect
 from axon_nb.store.ops import notebooks
@@ -28,9 +29,9 @@ class Book:
         self.lock = threading.RLock()
         self.cells: Sequence[tuple[str, str]] = ()  # the saved file's code cells: id and source hash
         self.recordings: dict[tuple[str, str, int], Recording] = {}
-        self.damage: dict[
-            str, str
-        ] = {}  # by cell id, or "" for the whole file: why recordings cannot be read
+        self.revision = 0
+        # By cell id, or by "" for the whole file: why recordings cannot be read.
+        self.damage: dict[str, str] = {}
         self.finished: dict[str, Counter[str]] = {}  # how many calls each cell made on each thread
         self.ledgers: dict[tuple[str, str, str], Ledger] = {}
         self.ids: dict[tuple[str, str], str] = {}
@@ -42,10 +43,8 @@ class Book:
 
     def add(self, recordings: Sequence[Recording]) -> None:
         with self.lock:
-            for recording in recordings:
-                self.recordings.setdefault(
-                    (recording.key, recording.call.cell, recording.call.position), recording
-                )
+            self.recordings |= {(r.key, r.call.cell, r.call.position): r for r in recordings}
+            self.revision += 1
 
     def open(self, location: str, project: projects.Project, source: str = "") -> str | None:
         """The notebook's id in a store, which from now on keeps its recordings."""
@@ -84,6 +83,7 @@ class Cell:
 
     `order` is the notebook's code cells, and None if nobody can tell. It is `exact` when it is no guess.
     `name` is how errors refer to the cell, and `notice` is a sentence about the cell's place.
+    `calls` counts its calls on each thread, and `failed` has a mark for each of them that gave no turn.
     """
 
     book: Book
@@ -96,6 +96,7 @@ class Cell:
     notice: str = ""
     watch: Callable[[], Activity] = Activity
     calls: Counter[str] = field(default_factory=Counter)
+    failed: dict[str, list[Call]] = field(default_factory=dict)
 
     @property
     def above(self) -> list[str]:

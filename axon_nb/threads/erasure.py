@@ -19,12 +19,14 @@ class Erasure:
     notebooks: Sequence[str] = ()
     replies: Sequence[str] = ()
     repeats: Sequence[str] = ()
+    copies: Sequence[str] = ()
 
     def __repr__(self) -> str:
         lists = {
             "Notebooks that may still hold the text (in cells, outputs or side files)": self.notebooks,
             "Later turns that may quote it": [turn[:8] for turn in self.replies],
             "Other turns with the same prompt": [turn[:8] for turn in self.repeats],
+            "Threads of other projects that hold copies of its turns": self.copies,
         }
         return "\n".join(
             [self.what, *(f"{title}: {_some(found)}" for title, found in lists.items() if found)]

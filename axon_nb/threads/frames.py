@@ -89,4 +89,6 @@ def _typed(values: list[Any]) -> Any:
 def _error(outcome: Result | AxonError) -> str | None:
     if isinstance(outcome, AxonError):
         return str(outcome)
+    if outcome.stale:
+        return "Stale: this reply was recorded for other data."
     return "The reply was cut by the token limit." if outcome.turn.meta.get("cut") else None

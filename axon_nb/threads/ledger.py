@@ -6,7 +6,7 @@ from itertools import takewhile
 
 from axon_nb import settings
 from axon_nb.core import placement
-from axon_nb.core.calls import Call, current
+from axon_nb.core.calls import Call, current, rehomed
 from axon_nb.core.errors import ErasedError
 from axon_nb.core.recordings import MAX_ARTIFACT, Recording
 from axon_nb.core.turns import Json, Turn, now, stamp
@@ -23,6 +23,7 @@ class Ledger:
     def __init__(self, cell: Cell, location: str, project: Project, label: str) -> None:
         self.book, self.label = cell.book, label
         self._stored: list[Call] = []
+        self._own: list[Call] = []
         self._since = 0
         self._read = len(self.book.recordings)
         mine = [r for r in list(self.book.recordings.values()) if r.thread == label]
@@ -41,11 +42,10 @@ class Ledger:
         self.notebook: str = joined["notebook"]
         self.mirror = mirror.of(location, joined["thread_id"], joined["name"])
         self._erased = set(joined["erased"])
-        self._recordings = [
-            Recording.from_json(data, data["cell"], True) for data in joined["recordings"]
-        ] + mine
-        self._erasures = -1
-        self._opened = stamp(now())
+        self._kept = [Recording.from_json(data, data["cell"], True) for data in joined["recordings"]]
+        self._recordings: list[Recording] = []
+        self._erasures = self._revision = -1
+        self.tried = {cell.source}
         self.changed = False
         self.calls: list[Call] = []
         self.recorded: dict[str, Turn] = {}
@@ -73,6 +73,9 @@ class Ledger:
         self._stored += [Call(*row[1:]) for row in changes["calls"]]
         self._since = changes["calls"][-1][0] if changes["calls"] else changes["since"]
         self._erasures, self.changed = thread.erasures, False
+        if self._revision != self.book.revision:
+            self._revision, read = self.book.revision, list(self.book.recordings.values())
+            self._recordings = [*self._kept, *(r for r in read if r.thread == self.label)]
         local, nodes = thread.tree.local_id, thread.tree.nodes
         unknown = (r.turn for r in self._recordings if r.turn and not self._is_stored(r.turn.id))
         self.recorded = {turn.id: turn for turn in unknown if turn.id not in self._erased}
@@ -81,11 +84,10 @@ class Ledger:
             turn = call.turn_id if call.turn_id in self.recorded else local(call.turn_id)
             node = nodes.get(turn or "")
             erased = node.status == "redacted" and call.owns if node else call.turn_id in self._erased
-            # A clock that runs ahead must not put a recording above what the cell has done since.
-            time = min(call.time, self._opened)
             ids = {"anchor_id": local(call.anchor_id), "parent_id": local(call.parent_id), "turn_id": turn}
-            recorded.append(call._replace(**ids, erased=erased, time=time))  # type: ignore[arg-type]
-        self.calls = sorted([*self._stored, *recorded], key=lambda call: call.time)
+            recorded.append(call._replace(**ids, erased=erased))  # type: ignore[arg-type]
+        self._own = rehomed(self._stored, self.book.cells)
+        self.calls = sorted([*self._own, *rehomed(recorded, self.book.cells)], key=lambda call: call.time)
 
     def _is_stored(self, public_id: str) -> bool:
         node = self.mirror.tree.nodes.get(self.mirror.tree.local_id(public_id) or "")
@@ -104,7 +106,8 @@ class Ledger:
         return any(call.cell == cell for call in self.calls)
 
     def is_erased(self, turn: Turn) -> bool:
-        return turn.id in self._erased
+        node = self.mirror.tree.nodes.get(self.mirror.tree.local_id(turn.id) or "")
+        return turn.id in self._erased or (node is not None and node.status == "redacted")
 
     def origin(self, cell: Cell, call: Call | None = None) -> Json:
         """What a commit needs to record its call in the same transaction."""
@@ -114,15 +117,16 @@ class Ledger:
 
     def record(self, call: Call) -> None:
         """Store a call, unless it is the latest word on its place already."""
-        if call.headless:
-            known = [
-                c
-                for c in self.calls
-                if (c.position, c.source, c.anchor_id) == (call.position, call.source, call.anchor_id)
-            ][-1:]
-        else:
-            known = current(self.calls).get(call.cell, [])
-        if not any(c._replace(time="") == call and c in self._stored for c in known):
+
+        def latest(calls: list[Call]) -> Call | None:
+            if call.headless:
+                place = call.position, call.source, call.anchor_id
+                calls = [c for c in calls if (c.position, c.source, c.anchor_id) == place]
+            else:
+                calls = [c for c in current(calls).get(call.cell, ()) if c.position == call.position]
+            return calls[-1]._replace(time="", headless=call.headless) if calls else None
+
+        if not latest(self._own) == latest(self.calls) == call:
             self._write([call])
 
     def _write(self, calls: list[Call]) -> None:
@@ -171,14 +175,16 @@ class Ledger:
         return self.mirror.blob(key) if (found := next(recorded, None)) is None else found
 
 
-def of(cell: Cell, location: str, project: Project, label: str) -> Ledger:
+def of(cell: Cell, location: str, project: Project, label: str, by_handle: bool = False) -> Ledger:
     """The notebook's ledger for a thread, up to date. After a deletion, it is on the name's new thread."""
     book, key = cell.book, (location, project.locator, label)
     with book.lock:
         if ledger := book.ledgers.get(key):
             with suppress(ErasedError), ledger.mirror.lock:
                 ledger.refresh()
-                if not ledger.outdated:
+                # Until a notebook has made a call, this cell may be the one that tells where it came from.
+                is_known = ledger.calls or cell.source in ledger.tried or (by_handle and not label)
+                if is_known and not ledger.outdated:
                     return ledger
         ledger = book.ledgers[key] = Ledger(cell, location, project, label)
         with ledger.mirror.lock:
@@ -195,5 +201,7 @@ def finish(cell: Cell) -> None:
         with suppress(ErasedError), ledger.mirror.lock:
             if ledger.changed:
                 ledger.refresh()
+            for call in cell.failed.get(ledger.label, ()):
+                ledger.record(call)
             if (ledger.drop_vanished_calls() or cell.calls[ledger.label]) and cell.exact:
                 ledger.drop_deleted_cells(cell)

@@ -4,18 +4,21 @@ import asyncio
 import time
 from dataclasses import replace
 
-from axon_nb.core import placement
 from axon_nb.core.errors import AxonError, ContextOverflow, ErasedError, ModelError
 from axon_nb.core.placement import Place
 from axon_nb.core.results import Result
 from axon_nb.core.turns import Turn, new_id
+from axon_nb.store.ops.turns import restore_rows
 from axon_nb.threads import asking, live, misses
+from axon_nb.threads.mirror import encoded
 from axon_nb.threads.questions import Question, for_thread
 from axon_nb.threads.seats import CellSeat, Seat
 from axon_nb.threads.sites import Site, queued
 
 MAX_FAILURES = 20
 """After so many failures and no success, the fault is not in the rows, and the rest are not sent."""
+RESTORED_AT_ONCE = 1_000
+FEW = 100
 
 Outcome = Result | AxonError
 
@@ -55,36 +58,74 @@ class _Rows:
                 misses.check(seat, self.place, questions[self.missing[0]])
 
     def _replay(self) -> None:
-        seat, place, tree = self.seat, self.place, self.seat.mirror.tree
-        fresh = self.questions[0].setup.fresh or seat.site.mode == "fresh"
-        found = {request: tree.answers(place.parent, request) for request in ([] if fresh else self.first)}
-        latest = [rows[-1] for turns in found.values() if (rows := [t for t in turns if tree.nodes[t].batch])]
-        stored = {turn.request_hash: turn for turn in seat.mirror.turns(latest)}
+        seat, setup = self.seat, self.questions[0].setup
+        stored = {} if setup.fresh or seat.site.mode == "fresh" else self._stored()
         self.batch = next((turn.batch for turn in stored.values() if turn.batch), new_id())
-        ledger = seat.ledger if isinstance(seat, CellSeat) else None
-        recorded = (
-            {turn.request_hash: turn for turn in ledger.rows(place.parent)} if ledger and not fresh else {}
-        )
-        frozen = self._frozen()
+        erased = set() if setup.fresh else self._erased({turn.batch for turn in stored.values()})
+        if isinstance(seat, CellSeat) and not setup.fresh and seat.site.mode != "fresh":
+            recorded = [t for t in seat.ledger.rows(self.place.parent) if t.request_hash in self.first]
+            erased |= {turn.request_hash for turn in recorded if seat.ledger.is_erased(turn)}
+            if not self.place.blocked:
+                settled = {*stored, *erased}
+                self._restore(seat, {t.request_hash: t for t in recorded if t.request_hash not in settled})
+                stored = self._stored()
+        # An answer that another row has asked for exactly is that row's, wherever it stood before.
+        frozen = {
+            row: turn
+            for row, turn in self._frozen().items()
+            if turn.request_hash == self._hash(row) or turn.request_hash not in self.first
+        }
         for request, row in self.first.items():
-            question, turn = self.questions[row], recorded.get(request)
-            erased = placement.was_redacted(tree, place.parent, request, row) or (
-                ledger and turn and ledger.is_erased(turn)
-            )
             if request in stored:
                 result = seat.replayed(stored[request])
-            elif erased and not question.setup.fresh:
+            elif request in erased:
                 self.outcomes[request] = ErasedError("This row's turn was redacted. fresh=True asks again.")
                 continue
-            elif turn and not place.blocked:
-                result = seat.restore(None, 0, place, replace(turn, batch=self.batch, position=row), question)
             elif row in frozen:
                 result = seat.result(frozen[row], replayed=True, stale=True, notices=(asking.STALE_ANSWER,))
             else:
                 continue
-            self.outcomes[request] = replace(
-                result, notices=(*result.notices, *asking.other_model(result.turn, question))
-            )
+            notices = (*result.notices, *asking.other_model(result.turn, self.questions[row]))
+            self.outcomes[request] = replace(result, notices=notices)
+
+    def _hash(self, row: int | None) -> str | None:
+        return self.questions[row].hash if row is not None and row < len(self.questions) else None
+
+    def _stored(self) -> dict[str | None, Turn]:
+        tree = self.seat.mirror.tree
+        found = (
+            [t for t in tree.answers(self.place.parent, request) if tree.nodes[t].batch]
+            for request in self.first
+        )
+        return {
+            turn.request_hash: turn for turn in self.seat.mirror.turns([rows[-1] for rows in found if rows])
+        }
+
+    def _erased(self, batches: set[str | None]) -> set[str | None]:
+        """What is left of a redacted row's hash is short, so it is not tried on many unrelated rows."""
+        tree = self.seat.mirror.tree
+        rows = [node for turn in tree.redacted.get(self.place.parent, ()) if (node := tree.nodes[turn]).batch]
+        alone = not batches and len(self.first) <= FEW
+        return {
+            request
+            for node in rows
+            for request, row in self.first.items()
+            if request.startswith(node.request_hash or "-")
+            and (alone or node.batch in batches or node.position == row)
+        }
+
+    def _restore(self, seat: CellSeat, recorded: dict[str | None, Turn]) -> None:
+        pending = [(row, recorded[request]) for request, row in self.first.items() if request in recorded]
+        for start in range(0, len(pending), RESTORED_AT_ONCE):
+            made = [
+                seat.restored(self.place, replace(turn, batch=self.batch, position=row), self.questions[row])
+                for row, turn in pending[start : start + RESTORED_AT_ONCE]
+            ]
+            blobs = encoded({key: data for _, blobs in made for key, data in blobs.items()})
+            rows = [turn.to_json() for turn, _ in made]
+            seat.mirror.store.run(restore_rows, seat.mirror.id, rows, seat.ledger.origin(seat.cell), blobs)
+        if pending:
+            seat.ledger.refresh()
 
     def _frozen(self) -> dict[int | None, Turn]:
         """In frozen mode, what each row gave when this same text last ran."""

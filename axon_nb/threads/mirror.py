@@ -3,7 +3,7 @@
 import base64
 import os
 import threading
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from datetime import datetime
 
 from axon_nb.core.results import Receipt
@@ -93,6 +93,10 @@ class Mirror:
         return _receipt(
             turn, branch, holder, tree.branches.get(branch), tree.nodes[turn.id].committed_at, True
         )
+
+
+def encoded(blobs: Mapping[str, bytes]) -> dict[str, str]:
+    return {key: base64.b64encode(data).decode() for key, data in blobs.items()}
 
 
 def _receipt(

@@ -10,13 +10,10 @@ NEVER_ASK = ("replay", "frozen")
 
 
 def erased(seat: Seat, place: Place) -> ErasedError:
-    deleted = (
-        place.previous and place.previous.erased and place.previous.turn_id not in seat.mirror.tree.nodes
-    )
+    deleted = place.erased not in seat.mirror.tree.nodes
     cause = f"Thread {seat.mirror.name!r} was deleted" if deleted else "This cell's turn was redacted"
-    return ErasedError(
-        f"{cause}, so nothing was restored or sent. To ask again, edit the cell or add --fresh."
-    )
+    remedy = "To ask again, change the prompt, or add --fresh (in Python, fresh=True)."
+    return ErasedError(f"{cause}, so nothing was restored or sent. {remedy}")
 
 
 def check_above(seat: Seat, place: Place) -> None:

@@ -34,9 +34,9 @@ def containing(start: Path) -> Project:
     return at_folder(next(marked, start))
 
 
-def at_folder(folder: Path) -> Project:
+def at_folder(folder: Path, store: str | None = None) -> Project:
     # On a shared store, one path on two people's machines is two folders.
-    owner = f"{settings.author()}@" if "://" in settings.store() else ""
+    owner = f"{settings.author()}@" if "://" in (store or settings.store()) else ""
     return Project(f"folder:{owner}{folder}", folder.name or str(folder), str(folder))
 
 

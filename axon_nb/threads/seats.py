@@ -1,6 +1,5 @@
 """Finding a call's parent, and putting its turn there: at the head, or where the notebook's cells say."""
 
-import base64
 import os
 from contextlib import nullcontext, suppress
 from dataclasses import replace
@@ -19,6 +18,7 @@ from axon_nb.store.ops import threads
 from axon_nb.store.ops.turns import Landing
 from axon_nb.threads import ledger, mirror, projects
 from axon_nb.threads.books import Cell
+from axon_nb.threads.mirror import encoded
 from axon_nb.threads.questions import Question
 from axon_nb.threads.sites import Site
 
@@ -95,8 +95,7 @@ class Seat:
         origin = self.origin(kind, index, place, turn.id)
         if self.site.session:
             turn = replace(turn, meta=turn.meta | {"session": True})
-        encoded = {key: base64.b64encode(data).decode() for key, data in blobs.items()}
-        receipt, left = self.mirror.commit(turn, branch, self.seen, landing, origin, encoded)
+        receipt, left = self.mirror.commit(turn, branch, self.seen, landing, origin, encoded(blobs))
         if kind:
             self.note(kind, index, place, turn, stored=True)
         notices = []
@@ -117,14 +116,10 @@ class Seat:
         """The outside turns that the branch would leave."""
         return []
 
-    def restore(
-        self, kind: CallKind | None, index: int, place: Place, recorded: Turn, question: Question
-    ) -> Result:
-        """Commit a recorded reply, under a new id, to the request that was resolved here."""
+    def restored(self, place: Place, recorded: Turn, question: Question) -> tuple[Turn, dict[str, bytes]]:
+        """A recorded reply to the request that was resolved here, under a new id, and its bytes."""
         prompt, blobs = question.packed
-        blobs = blobs | {
-            key: self.blob(key) for entry in recorded.entries for key in entry.data.get("blobs", ())
-        }
+        made = {key: self.blob(key) for entry in recorded.entries for key in entry.data.get("blobs", ())}
         turn = replace(
             recorded,
             entries=(replace(prompt, time=recorded.time), *recorded.entries),
@@ -135,7 +130,7 @@ class Seat:
             recorded_id=recorded.id,
             id=digest([self.mirror.id, place.parent, recorded.id])[:24],
         )
-        return self.commit(kind, index, place, turn, blobs)
+        return turn, blobs | made
 
     def replayed(self, turn: Turn) -> Result:
         receipt = self.mirror.receipt(turn, self.site.branch)
@@ -153,7 +148,7 @@ class CellSeat(Seat):
 
     def _open(self) -> mirror.Mirror:
         site = self.site
-        self.ledger = ledger.of(self.cell, site.location, site.project, site.label)
+        self.ledger = ledger.of(self.cell, site.location, site.project, site.label, bool(site.thread_id))
         if site.thread_id not in (None, self.ledger.mirror.id):
             raise ErasedError(
                 f"Thread {self.ledger.mirror.name!r} was deleted. Get a new handle with axon.thread(name)."
@@ -167,7 +162,7 @@ class CellSeat(Seat):
         order = self._order()
         above = order[: order.index(self.cell.id)] if cells else ()
         branches = {call.branch for cell in above for call in cells.get(cell, ()) if call.leads}
-        return not self.site.base and self.site.branch in branches | self.earlier.keys()
+        return not (self.site.base or self.site.after) and self.site.branch in branches | self.earlier.keys()
 
     def _order(self) -> list[str]:
         ran = (call.cell for call in self.ledger.calls if call.cell)
@@ -175,7 +170,7 @@ class CellSeat(Seat):
 
     def locate(self, index: int, request: str | None = None) -> Place:
         site, cell = self.site, self.cell
-        order = () if cell.headless else self._order()
+        order = (cell.order or ()) if cell.headless else self._order()
         at = Position(
             cell.id,
             index,
@@ -190,7 +185,11 @@ class CellSeat(Seat):
             not site.label,
         )
         recorded = {turn_id: turn.request_hash for turn_id, turn in self.ledger.recorded.items()}
-        return placement.place(self.mirror.tree, self.ledger.calls, at, request, recorded)
+        place = placement.place(self.mirror.tree, self.ledger.calls, at, request, recorded)
+        # A notebook kept as text gets new cell ids each time that it is opened, and no file links them.
+        unlinked = not (cell.headless or cell.book.cells or place.anchor or place.previous or place.pinned)
+        known = {call.cell for call in self.ledger.calls} if unlinked and cell.above[1:] else set()
+        return replace(place, stale=True) if known and known.isdisjoint(order) else place
 
     def grounded(self, place: Place) -> Place:
         """An outside parent that only a recording knows becomes a placeholder."""
@@ -231,12 +230,18 @@ class CellSeat(Seat):
         """Give the answer that `place` found, and bring the branch to it if that is allowed."""
         assert place.answer is not None
         if recorded := self.ledger.recorded.get(place.answer):
-            return self.restore(kind, index, place, recorded, question)
+            return self.commit(kind, index, place, *self.restored(place, recorded, question))
         turn = self.mirror.turn(place.answer)
         self.note(kind, index, place, turn)
         if kind == "turn":
             self.bring(turn.id)
         return self.replayed(turn)
+
+    def skip(self, index: int, place: Place) -> None:
+        """The call failed. If its cell goes on regardless, the turn that it gave last time is no context."""
+        if place.previous and not place.pinned:
+            call = self.call("mark", index, place, place.anchor)
+            self.cell.failed.setdefault(self.site.label, []).append(call)
 
     def bring(self, turn_id: str) -> None:
         tree, branch = self.mirror.tree, self.site.branch

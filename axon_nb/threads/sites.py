@@ -73,7 +73,10 @@ async def queued(site: Site, calls: int = 1) -> AsyncIterator[Ticket]:
     if cell:
         ticket.index = cell.calls[site.label]
         cell.calls[site.label] += calls
-        bases = (_last.get((*thread, base)) for base in {site.base or MAIN, MAIN} - {site.branch})
+        bases = (
+            _last.get((*thread, base))
+            for base in {site.base or MAIN, site.after or MAIN, MAIN} - {site.branch}
+        )
         ticket.bases = [base for base in bases if base and base.run is ticket.run]
 
     def follow() -> None:

@@ -86,8 +86,8 @@ def test_interrupt_keeps_the_partial_text(model, notebook, source):
             stopped.append(book.manager.interrupt_kernel())
 
     said = book.run(cell, check=False, on_message=interrupt)
-    assert "interrupted" in said and book.cells[cell].outputs[-1].output_type == "error"
-    assert "partial" in book.cells[cell].outputs[0].data["text/html"]
+    assert "interrupted" in said and "error" in [output.output_type for output in book.cells[cell].outputs]
+    assert "partial" in str(book.cells[cell].outputs)
     assert not recordings_of(book.cells[cell])
     book.add(ask("next"))
     assert model.said() == [("user", "next")]

@@ -112,7 +112,9 @@ class Notebook:
                 on_message(message)
             if kind == "status" and body["execution_state"] == "idle":
                 break
-            if kind == "update_display_data":
+            if kind == "clear_output":
+                cell.outputs.clear()
+            elif kind == "update_display_data":
                 displays[body["transient"]["display_id"]].update(data=body["data"], metadata=body["metadata"])
             elif kind in ("stream", "display_data", "execute_result", "error"):
                 cell.outputs.append(output_from_msg(message))

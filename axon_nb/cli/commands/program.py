@@ -133,7 +133,7 @@ def record(path: Path, mode: str | None, parameters: Any) -> None:
 
     notebook = runner.load(path, dict(parameters))
     runner.execute(path, notebook, {"mode": mode} if mode else {})
-    count = runner.record(path, notebook, dict(parameters))
+    count = runner.record(path, notebook)
     output.say(f"{files.side_file(path)}: {count:,} recorded; {runner.summary(notebook)}")
 
 

@@ -24,7 +24,7 @@ from axon_nb.core.turns import Entry, Json, Turn
 from axon_nb.interop.snapshots import Snapshot, Stretch
 from axon_nb.interop.writers.pages import literal
 from axon_nb.notebook import lines
-from axon_nb.notebook.outputs import _as_shown
+from axon_nb.notebook.outputs import as_shown
 from axon_nb.threads import questions
 from axon_nb.threads.questions import Question
 from axon_nb.threads.setups import Setup
@@ -156,7 +156,7 @@ def _python(method: str, text: str, options: Json) -> str:
 
 def _cell(source: str, call: Call, reply: Turn) -> NotebookNode:
     """The output shows all that its recording holds, and so no provider data."""
-    recording = Recording.from_json(_as_shown(Recording("", call, reply)).to_json())
+    recording = Recording.from_json(as_shown(Recording("", call, reply)).to_json())
     assert recording.turn
     shown = timeline.entries([recording.turn], "Recorded") | {recordings.MIME: recordings.pack([recording])}
     cell: NotebookNode = new_code_cell(source, outputs=[new_output("display_data", shown)])

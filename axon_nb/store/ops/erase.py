@@ -28,9 +28,13 @@ def redact(db: Db, thread_id: str, turn_id: str, author: str) -> Json:
     )
     ids = [row[0] for row in copies]
     replies = tree.descendants(turn_id)
-    request = tree.nodes[turn_id].request_hash
-    same = (node for node in tree.nodes.values() if request and node.request_hash == request)
-    repeats = [node.id for node in same if node.id != turn_id and node.status != "redacted"]
+    same = db.all(
+        "SELECT t.id FROM axon_turns t JOIN axon_entries e USING (seq) WHERE t.thread_id = ? AND t.id <> ?"
+        " AND e.pos = 0 AND e.text <> '' AND e.text IN (SELECT text FROM axon_entries WHERE pos = 0"
+        " AND seq = (SELECT seq FROM axon_turns WHERE id = ?)) ORDER BY t.seq",
+        *(thread_id, turn_id, turn_id),
+    )
+    repeats = [row[0] for row in same]
     notebooks = _notebooks(db, [*ids, *replies, *repeats])
     for copy, thread in copies:
         later = replies if copy == turn_id else threads.tree_of(db, thread).descendants(copy)
@@ -39,8 +43,8 @@ def redact(db: Db, thread_id: str, turn_id: str, author: str) -> Json:
     for _, thread in copies:
         items.index(db, thread, 0)
     db.run(
-        f"UPDATE axon_turns SET status = 'redacted', request_hash = left(request_hash, {MARK}),"
-        " settings = '{}', meta = '{}' WHERE id = ANY(?)",
+        f"UPDATE axon_turns SET status = 'redacted', request_hash = left(request_hash, {MARK}"
+        " + CAST(batch IS NOT NULL AS INTEGER)), settings = '{}', meta = '{}' WHERE id = ANY(?)",
         ids,
     )
     sources = "SELECT source FROM axon_calls WHERE turn_id = ANY(?) AND kind <> 'mark'"
@@ -59,9 +63,17 @@ def redact(db: Db, thread_id: str, turn_id: str, author: str) -> Json:
 
 @operation("erase")
 def delete(db: Db, thread_id: str, author: str) -> Json:
-    """Remove a thread's turns and retire its id. Returns {notebooks}: the files that may hold its text."""
+    """Remove a thread's turns and retire its id. Returns {notebooks, copies}: where its text may be."""
     ids = [row[0] for row in db.all("SELECT id FROM axon_turns WHERE thread_id = ?", thread_id)]
-    notebooks = _notebooks(db, ids) if ids else []
+    public = f"SELECT {_PUBLIC} FROM axon_turns WHERE thread_id = ?"
+    copies = db.all(
+        f"SELECT id, thread_id FROM axon_turns WHERE {_PUBLIC} IN ({public})"
+        " AND thread_id <> ? AND author = ?",
+        *(thread_id, thread_id, author),
+    )
+    notebooks = _notebooks(db, [*ids, *(row[0] for row in copies)]) if ids else []
+    homes = "SELECT p.name || '/' || t.name FROM axon_threads t JOIN axon_projects p ON p.id = t.project_id"
+    elsewhere = db.all(f"{homes} WHERE t.id = ANY(?)", list({row[1] for row in copies})) if copies else []
     waiting = (
         "FROM axon_recordings WHERE EXISTS (SELECT 1 FROM axon_calls c WHERE c.thread_id = ? AND NOT c.erased"
         " AND c.notebook_id = axon_recordings.notebook_id AND c.label = axon_recordings.label)"
@@ -76,7 +88,7 @@ def delete(db: Db, thread_id: str, author: str) -> Json:
     db.run("DELETE FROM axon_turns WHERE thread_id = ?", thread_id)
     db.run("DELETE FROM axon_branches WHERE thread_id = ?", thread_id)
     db.run("UPDATE axon_threads SET deleted = true, meta = '{}', turns = 0 WHERE id = ?", thread_id)
-    return {"notebooks": notebooks}
+    return {"notebooks": notebooks, "copies": sorted(row[0] for row in elsewhere)}
 
 
 def _drop_derived(db: Db, turn_id: str, later: list[str]) -> list[str]:

@@ -4,6 +4,7 @@ import json
 from collections.abc import Sequence
 from typing import Any
 
+from axon_nb.core.hashing import MARK
 from axon_nb.core.turns import Json, new_id
 from axon_nb.store.db import Db, operation
 from axon_nb.store.ops import threads
@@ -124,7 +125,7 @@ def _donor(db: Db, project: str, author: str, label: str, clues: Json) -> str | 
     for test, values in (
         ("notebook_id = ANY(?)", clues["was"]),
         (recorded, clues["turns"]),
-        (first, clues["sources"]),
+        (first, [*clues["sources"], clues["sources"][0][:MARK]]),
     ):
         if values and (
             rows := db.all(f"{calls}{test} ORDER BY seq DESC LIMIT 1", label, project, author, values)

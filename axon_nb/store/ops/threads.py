@@ -161,7 +161,7 @@ def listing(db: Db, locator: str | None) -> list[Json]:
         "updated",
         "branches",
     )
-    return [dict(zip(keys, row, strict=False), **json.loads(row[-1])) for row in rows]
+    return [json.loads(row[-1]) | dict(zip(keys, row, strict=False)) for row in rows]
 
 
 @operation("read")
@@ -207,7 +207,12 @@ def rename_branch(db: Db, thread_id: str, old: str, new: str) -> None:
     if old not in branches and new not in branches:
         raise UsageError(f"This thread has no branch {old!r}.{suggest(old, branches)}")
     if old in branches and old != new:
-        if new in branches:
+        if branches.get(new, branches[old]) != branches[old]:  # a cell that runs again finds both names
             raise UsageError(f"This thread has a branch {new!r} already. Choose another name.")
-        save_branches(db, thread_id, {old: branches[old]}, {new: branches[old]})
+        save_branches(
+            db,
+            thread_id,
+            {name: branches[name] for name in (old, new) if name in branches},
+            {new: branches[old]},
+        )
         touch(db, thread_id)

@@ -134,6 +134,33 @@ def commit(
     return {"committed_at": time, "landed": landed, "head": head, "left": left}
 
 
+@operation("write")
+def restore_rows(db: Db, thread_id: str, rows: list[Json], origin: Json, blobs: dict[str, str]) -> None:
+    """Store many recorded rows of `map` at once. They are on no branch, and cost nothing here."""
+    threads.state(db, thread_id)
+    known = {row[0] for row in db.all("SELECT id FROM axon_turns WHERE id = ANY(?)", [r["id"] for r in rows])}
+    if not (rows := [row for row in rows if row["id"] not in known]):
+        return
+    seqs = sorted(
+        row[0] for row in db.all("SELECT nextval('axon_seq') FROM generate_series(1, ?)", len(rows))
+    )
+    numbered, time = list(zip(seqs, rows, strict=True)), stamp(now())
+    db.insert(
+        "axon_turns",
+        [turn_row(seq, thread_id, row, time, None, None, origin=origin) for seq, row in numbered],
+    )
+    db.insert("axon_entries", [entry for seq, row in numbered for entry in entry_rows(seq, row)])
+    for at, row in enumerate(rows):
+        save_blobs(db, row, {} if at else blobs)
+    items.index(db, thread_id, seqs[0])
+    counts = "UPDATE axon_threads SET version = ?, updated_at = ?, turns = turns + ? WHERE id = ?"
+    db.run(counts, seqs[-1], time, len(rows), thread_id)
+    restored = [row["recorded_id"] for row in rows]
+    db.run(
+        "DELETE FROM axon_recordings WHERE notebook_id = ? AND turn_id = ANY(?)", origin["notebook"], restored
+    )
+
+
 def _repeat(db: Db, thread_id: str, turn: Json, first: tuple[Any, ...]) -> Json:
     stored = select(db, "id = ?", turn["id"])[0]
     # Two kernels that restore one recording give it one id, but each makes its own prompt entry.

@@ -60,6 +60,10 @@ function exchange(cell: ICodeCellModel, next: Shown): Shown {
   cell.clearExecution();
   cell.trusted = next.trusted;
   cell.outputs.fromJSON(next.outputs);
+  const variable = read(cell).line?.into;
+  if (variable) {
+    Notification.info(`Run the cell to put this answer in ${variable}. It will be replayed.`, { autoClose: 5000 });
+  }
   return before;
 }
 

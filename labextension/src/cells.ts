@@ -1,7 +1,7 @@
 import type { JupyterFrontEnd, JupyterFrontEndPlugin } from '@jupyterlab/application';
 import { ICommandPalette } from '@jupyterlab/apputils';
 import type { Cell, ICodeCellModel } from '@jupyterlab/cells';
-import { type CodeMirrorEditor, IEditorLanguageRegistry } from '@jupyterlab/codemirror';
+import { CodeMirrorEditor, IEditorLanguageRegistry } from '@jupyterlab/codemirror';
 import { INotebookTracker, type NotebookPanel } from '@jupyterlab/notebook';
 import type { PanelLayout } from '@lumino/widgets';
 
@@ -9,7 +9,7 @@ import { opened, warn } from './answers';
 import { type Action, ACTIONS, Bar } from './bar';
 import { askIcon } from './icons';
 import { fresh } from './order';
-import { insertBelow } from './placing';
+import { followLink, insertBelow } from './placing';
 import { setProse } from './prose';
 import { outOfLine, read } from './reading';
 
@@ -74,7 +74,9 @@ function decorate(app: JupyterFrontEnd, panel: NotebookPanel, languages: IEditor
           bars.get(cell)?.dispose();
           bars.delete(cell);
         }
-        void setProse(cell.editor as CodeMirrorEditor, languages, () => bars.has(cell));
+        if (cell.editor instanceof CodeMirrorEditor) {
+          void setProse(cell.editor, languages, () => bars.has(cell));
+        }
       }
       bars.get(cell)?.refresh(stale.has(cell.model));
     }
@@ -94,6 +96,7 @@ function decorate(app: JupyterFrontEnd, panel: NotebookPanel, languages: IEditor
       context.model.contentChanged.connect(schedule, panel);
       context.pathChanged.connect(keep, panel);
       keep();
+      followLink(panel).catch(warn);
     }
   });
 }

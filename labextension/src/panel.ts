@@ -50,7 +50,10 @@ class Panel extends Widget {
   }
 
   private readonly hooks: Hooks = {
-    jump: ({ path, cell }) => jump(this.app, this.notebooks.currentWidget, path, cell),
+    jump: async ({ path, cell }) => {
+      this.save({ project: (await projectOf(path)).locator }); // so that the view stays when the notebook opens
+      await jump(this.app, this.notebooks.currentWidget, path, cell);
+    },
     continue: async ({ source, project }) => {
       const panel = this.notebooks.currentWidget;
       if (!panel || (await projectOf(panel.context.localPath)).locator !== project) {
@@ -72,7 +75,9 @@ class Panel extends Widget {
       const moved = path && project && project.locator !== this.saved.project;
       const kept = asked === 'home' || moved ? undefined : this.saved.state;
       const state = typeof asked === 'object' ? asked : (kept ?? home);
-      this.saved.project = path ? project?.locator : this.saved.project;
+      if (moved || !this.saved.project) {
+        this.save({ project: project?.locator });
+      }
       if (!this.view) {
         await this.start(state);
       } else if (state === home) {
@@ -86,10 +91,13 @@ class Panel extends Widget {
     });
   }
 
+  private save(change: typeof this.saved): void {
+    sessionStorage.setItem(SAVED, JSON.stringify(Object.assign(this.saved, change)));
+  }
+
   private async start(state: State): Promise<void> {
     const onState = (next: State) => {
-      this.saved.state = next;
-      sessionStorage.setItem(SAVED, JSON.stringify(this.saved));
+      this.save({ state: next });
     };
     this.view = mount(this.host, { transport: post, state, hooks: this.hooks, onState });
     await this.view.ready;

@@ -6,15 +6,18 @@ import type { NotebookPanel } from '@jupyterlab/notebook';
 
 import { read } from './reading';
 
-export async function select(panel: NotebookPanel, index: number): Promise<void> {
+// Notebook 7 has a browser tab for each notebook, and does not select the cell that its address names.
+const HAS_TABS = !!PageConfig.getOption('notebookPage');
+const LINKED = new URLSearchParams(location.hash.slice(1)).get('cell-id');
+
+async function select(panel: NotebookPanel, index: number): Promise<void> {
   panel.content.deselectAll();
   panel.content.activeCellIndex = index;
   await panel.content.scrollToItem(index, 'smart');
 }
 
 export async function jump(app: JupyterFrontEnd, current: NotebookPanel | null, path: string, cell: string) {
-  if (PageConfig.getOption('notebookPage') && current?.context.localPath !== path) {
-    // Notebook 7 has a browser tab for each notebook.
+  if (HAS_TABS && current?.context.localPath !== path) {
     const page = URLExt.join(PageConfig.getBaseUrl(), 'notebooks', URLExt.encodeParts(path));
     window.open(`${page}#cell-id=${encodeURIComponent(cell)}`);
     return;
@@ -23,11 +26,21 @@ export async function jump(app: JupyterFrontEnd, current: NotebookPanel | null, 
     current?.context.localPath === path
       ? current
       : ((await app.commands.execute('docmanager:open', { path, factory: 'Notebook' })) as NotebookPanel);
-  await Promise.all([panel.context.ready, panel.revealed]);
   app.shell.activateById(panel.id);
+  await reveal(panel, cell);
+}
+
+export async function followLink(panel: NotebookPanel): Promise<void> {
+  if (HAS_TABS && LINKED) {
+    await reveal(panel, LINKED);
+  }
+}
+
+async function reveal(panel: NotebookPanel, cell: string): Promise<void> {
+  await Promise.all([panel.context.ready, panel.revealed]);
   const index = panel.content.widgets.findIndex(widget => widget.model.id === cell);
   if (index < 0) {
-    throw new Error(`That cell is no longer in ${path}.`);
+    throw new Error(`That cell is no longer in ${panel.context.localPath}.`);
   }
   await select(panel, index);
 }

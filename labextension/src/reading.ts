@@ -7,7 +7,7 @@ import { bytesToHex, utf8ToBytes } from '@noble/hashes/utils.js';
 const MIME = 'application/vnd.axon.turn+json';
 const MAGIC = /^\s*%%axon(?!\S)(.*)/;
 const FRESH = /\s--fresh(?!\S)/g;
-const OPTION = /\s#.*|(?:--(thread|branch)\s+|([\w-]+)\s*=\s*)("(?:\\"|[^"])*"|'[^']*'|“[^”]*”|\S+)/g;
+const OPTION = /\s#.*|(?:--(thread|branch|into)\s+|\b(\w+)\s*=\s*)("(?:\\"|[^"])*"|'[^']*'|“[^”]*”|\S+)/g;
 
 /** One call of a recording. The execution thread has the name "". */
 export interface Call {
@@ -22,8 +22,8 @@ export interface Call {
 }
 
 export interface Reading {
-  /** For an `%%axon` cell, its `thread` and `branch` options as they are written. */
-  line?: { thread?: string; branch?: string };
+  /** For an `%%axon` cell, its options as they are written. */
+  line?: Partial<Record<string, string>>;
   calls: Call[];
   /** The call whose answer an `%%axon` cell shows. */
   shown?: Call;
@@ -72,9 +72,7 @@ function parse(cell: ICodeCellModel): Reading {
   const source = cell.sharedModel.getSource();
   const magic = MAGIC.exec(source);
   if (magic) {
-    const options = [...magic[1].matchAll(OPTION)].map(match => [match[1] || match[2], match[3]]);
-    const written = Object.fromEntries(options.map(([name = '', value]) => [name.replace(/^--/, ''), value]));
-    reading.line = { thread: written.thread, branch: written.branch };
+    reading.line = Object.fromEntries([...magic[1].matchAll(OPTION)].map(match => [match[1] || match[2], match[3]]));
     reading.shown = reading.calls.find(call => call.kind === 'turn');
     reading.edited = !!reading.shown && reading.shown.source !== sourceHash(source);
   }
@@ -97,24 +95,34 @@ export function read(cell: ICellModel): Reading {
   return reading;
 }
 
+/** Where the cells so far leave a branch. After a cell with no output, that is not `known`. */
+interface End {
+  turn: string | null;
+  stale: boolean;
+  known: boolean;
+}
+
 /** The cells whose answers followed other turns than the cells above them show now. */
 export function outOfLine(cells: Iterable<ICellModel>): Set<ICellModel> {
   const found = new Set<ICellModel>();
-  // Where each branch of each thread ends so far. After a cell with no output, that is not `known`.
-  const threads = new Map<string, Map<string, { turn: string | null; stale: boolean; known: boolean }>>();
-  const endsOf = (thread: string) => threads.get(thread) ?? threads.set(thread, new Map()).get(thread);
+  const threads = new Map<string, Map<string, End>>();
+  const endsOf = (thread: string) => {
+    const ends = threads.get(thread) ?? new Map<string, End>();
+    threads.set(thread, ends);
+    return ends;
+  };
 
   for (const cell of cells) {
     const { line, calls } = read(cell);
     if (line && !calls.length) {
-      endsOf(unquoted(line.thread))?.set(unquoted(line.branch) || 'main', { turn: null, stale: false, known: false });
+      endsOf(unquoted(line.thread)).set(unquoted(line.branch) || 'main', { turn: null, stale: false, known: false });
     }
     for (const call of calls.filter(each => each.kind === 'turn' || each.kind === 'mark')) {
       const ends = endsOf(call.thread);
-      const above = ends?.get(call.branch) ?? ends?.get('main') ?? { turn: null, stale: false, known: true };
-      const starts = call.kind === 'mark' ? [above, ...(ends?.values() ?? [])] : [above];
+      const above = ends.get(call.branch) ?? ends.get('main') ?? { turn: null, stale: false, known: true };
+      const starts = call.kind === 'mark' ? [above, ...ends.values()] : [above];
       const stale = !call.pinned && (above.stale || starts.every(end => end.known && end.turn !== call.anchor));
-      ends?.set(call.branch, { turn: call.turn, stale, known: true });
+      ends.set(call.branch, { turn: call.turn, stale, known: true });
       if (stale) {
         found.add(cell);
       }

@@ -1,0 +1,135 @@
+"""What the Lab extension shows on `%%axon` cells, and what it does with their answers."""
+
+import re
+import time
+
+import nbformat
+from nbformat.v4 import new_code_cell, new_output
+from playwright.sync_api import expect
+
+from axon_nb import axon
+from axon_nb.core.hashing import source_hash
+from axon_nb.core.recordings import MIME
+from tests.support.kernels import LOAD, ask
+
+
+def press(book, index, action):
+    book.cell(index).locator(f"[data-action={action}][aria-disabled=false]").click()
+
+
+def source(book, index):
+    return book.js("return cells[arg].sharedModel.source", index)
+
+
+def wait_for_branch(page, *replies):
+    deadline = time.monotonic() + 30
+    while (found := tuple(turn.text for turn in axon.thread("t").turns)) != replies:
+        assert time.monotonic() < deadline, found
+        page.wait_for_timeout(50)
+
+
+def test_marks_asking_again_switching_and_undo(model, lab):
+    first = ask('\nIs **"naïve"** 🙂 a\tword?\x7f ' + "long " * 60, "thread=t  temperature=0")
+    model.script("one", "below", "other", "two", "three", "last")
+    book = lab.open([LOAD, first, ask("B"), ask("C", 'thread="my notes"'), "1 + 1"])
+    page, marks, count = lab.page, lab.page.locator(".axon-mark"), book.cell(1).locator(".axon-count")
+    expect(page.locator(".axon-bar bdi")).to_have_text(["t", "t", "my notes"])
+    book.run_all()
+    expect(marks).to_have_text(["live", "live", "live"])
+    book.run(1)
+    expect(marks).to_have_text(["replayed", "live", "live"])
+
+    # The body is prose, and only while the cell is an axon cell.
+    editor = book.cell(1).locator(".cm-content")
+    expect(editor).to_have_attribute("data-language", "markdown")
+    assert editor.evaluate("node => node.scrollWidth <= node.parentElement.clientWidth")
+    book.edit(3, "x = 1")
+    expect(book.cell(3).locator(".cm-content")).to_have_attribute("data-language", "python")
+    expect(marks).to_have_count(2)
+    book.edit(3, ask("C", 'thread="my notes"'))
+
+    press(book, 1, "ask-again")
+    expect(count).to_have_text("2/2")
+    expect(marks).to_have_text(["live", "stale", "live"])
+    assert source(book, 1) == first
+    assert "two" in book.run(1) and len(model.requests) == 4
+
+    book.edit(1, ask("edited", "thread=t into=r"))
+    expect(marks.first).to_have_text("stale")
+    book.run(1)
+    expect(count).to_have_text("3/3")
+    press(book, 1, "compare")
+    expect(page.locator(".axon-dialog del").last).to_have_text("two")
+    expect(page.locator(".axon-dialog ins").last).to_have_text("three")
+    page.keyboard.press("Escape")
+
+    for place in ("2/3", "1/3"):
+        press(book, 1, "previous")
+        expect(count).to_have_text(place)
+    expect(marks).to_have_text(["replayed", "live", "live"])
+    assert "naïve" in source(book, 1) and book.text(1).startswith("one")
+    wait_for_branch(page, "one", "below")
+
+    # A run between the switch and its undo leaves no second output behind.
+    book.run(1)
+    for keys, place, reply in [("z", "2/3", "two"), ("z", "3/3", "three"), ("Shift+z", "2/3", "two")]:
+        page.keyboard.press(f"ControlOrMeta+{keys}")
+        expect(count).to_have_text(place)
+        assert (source(book, 1) == ask("edited", "thread=t into=r")) == (reply == "three")
+        assert len(book.outputs(1)) == 1 and book.text(1).startswith(reply)
+        wait_for_branch(page, reply)
+        if reply == "three":
+            expect(page.get_by_text("Run the cell to put this answer in r.")).to_be_visible()
+    book.run(2)
+    assert [text for role, text in model.said() if role == "assistant"] == ["two"]
+    expect(marks).to_have_text(["replayed", "live", "live"])
+    nbformat.validate(saved := book.save())
+    assert "--fresh" not in str(saved)
+
+    book.command("notebook:clear-cell-output", 1)
+    expect(marks).to_have_text(["", "live", "live"])
+    book.delete(1)
+    expect(marks).to_have_text(["stale", "live"])
+
+    book.cell(3).click()
+    page.get_by_title("Insert an %%axon cell below").first.click()
+    expect(book.cell(4).locator(".cm-content")).to_be_focused()
+    page.keyboard.type("Next?")
+    assert source(book, 4) == ask("Next?", 'thread="my notes"')
+
+
+def recorded(number):
+    text = ask(f"Question {number}")
+    anchor = f"turn{number - 1}" if number else None
+    call = {"thread": "t", "branch": "main", "kind": "turn", "anchor": anchor, "turn": f"turn{number}"}
+    data = {"text/plain": "Answer", MIME: {"version": 1, "calls": [call | {"source": source_hash(text)}]}}
+    return new_code_cell(text, outputs=[new_output("display_data", data)])
+
+
+def test_a_long_windowed_notebook_asks_only_about_cells_in_view(lab):
+    cells = [recorded(number) for number in range(1000)]
+    cells[-1].outputs[0].data[MIME]["calls"] = [None, 7, {"thread": {"toString": 1}, "kind": "turn"}]
+    asked = []
+    lab.page.on("request", lambda request: "/alternatives?" in request.url and asked.append(request.url))
+    lab.start(windowing="full")
+    book = lab.open(cells)
+    expect(lab.page.locator(".axon-mark").first).to_have_text("replayed")
+    book.js("await panel.content.scrollToItem(998)")
+    mark = lab.page.locator(".jp-Cell", has_text="Question 998").locator(".axon-mark")
+    expect(mark).to_have_text("replayed")
+    book.js("panel.model.sharedModel.deleteCell(500)")
+    expect(mark).to_have_text("stale")
+    assert 0 < len(asked) < 60
+
+
+def test_without_the_server_extension(model, lab):
+    lab.start(server_extension=False)
+    book = lab.open([LOAD, ask("A"), ask("B")])
+    book.run_all()
+    press(book, 1, "ask-again")
+    expect(lab.page.locator(".axon-mark")).to_have_text(["live", "stale"])
+    expect(lab.page.locator(".axon-bar [data-action=previous]:visible, .Toastify__toast")).to_have_count(0)
+    lab.command("axon-nb:threads")
+    expect(lab.page.locator("#axon-panel")).to_contain_text("needs the axon_nb server extension")
+    # The browser itself logs the one request that found the extension missing.
+    assert re.search("404.*axon/api/", lab.errors.pop())

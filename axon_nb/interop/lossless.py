@@ -25,18 +25,6 @@ VERSIONS = {"thread": 1, "blob": 1, "turn": 1, "end": 1}
 
 MAX_DEPTH = 100
 _ID = re.compile(r"[\w-]{1,80}", re.ASCII)
-_LISTED = {
-    "name",
-    "id",
-    "project",
-    "project_id",
-    "turns",
-    "cost",
-    "unpriced",
-    "created",
-    "updated",
-    "branches",
-}
 _DATA = {
     "participant": str,
     "name": str,
@@ -96,8 +84,6 @@ class Reader:
             name = checked_name(record["name"], "thread")
         except UsageError:
             raise BadInput("has a name that no thread or branch can have") from None
-        if not _LISTED.isdisjoint(record["meta"]):
-            raise BadInput("has a `meta` that would stand in for a fact of the thread")
         created, updated = _time(record["created"]), _time(record["updated"])
         self.facts = {"id": _id(record["id"]), "name": name, "created": created, "updated": updated}
         self.facts |= {"meta": _shallow({**record["meta"]}), "branches": {MAIN: None} | branches}

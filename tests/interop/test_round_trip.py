@@ -147,7 +147,6 @@ def nested(depth):
         (1, {"type": "axon.hologram"}, "newer axon_nb"),
         (0, {"name": "two\nlines"}, "name"),
         (0, {"branches": {"main": "nowhere"}}, "lacks some"),
-        (0, {"meta": {"id": "another"}}, "stand in"),
         (0, None, "out of place"),
         (1, None, "before its parent"),
         (3, None, "lacks some"),

@@ -1,6 +1,7 @@
 """Import, export, backup and copy."""
 
 import sys
+from contextlib import suppress
 
 import click
 
@@ -47,6 +48,7 @@ def export(
 
     With no THREAD, it is the project's latest.
     """
+    from axon_nb.core.items import LIBRARY
     from axon_nb.interop import exporting
     from axon_nb.threads.api import axon
 
@@ -54,6 +56,8 @@ def export(
         raise UsageError("Name threads or give --all, not both.")
     if everything:
         threads = tuple(thread["id"] for thread in reversed(axon.threads()))
+        with suppress(UsageError):  # only the lossless format can hold the library
+            threads += (axon.find(LIBRARY).id,) * ((form or out.rpartition(".")[2]) == "jsonl")
     output.say(exporting.export(threads or [axon.find()], out, format=form, branches=branches))
 
 

@@ -14,10 +14,11 @@ from axon_nb.core.hashing import MARK, digest
 from axon_nb.core.tree import MAX_NAME, Node, Tree, kept_from
 from axon_nb.core.turns import Json
 from axon_nb.store.db import Db, operation
-from axon_nb.store.ops import threads, turns
+from axon_nb.store.ops import items, threads, turns
 
 SEQ, ID, THREAD, PARENT, STATUS, REQUEST, RECORDED, NOTEBOOK = 0, 1, 2, 3, 4, 5, 6, 9
 SETTINGS, META, COST, HEAD = 13, 14, 18, 23
+KIND = 3  # of an entry
 PROMPT_MARK = 8
 """Turns from other tools that answer one prompt have ids that end in the same digits, this many."""
 
@@ -225,6 +226,9 @@ def load(db: Db, project: Json, author: str, parcels: list[Json], restore: bool)
         batch.add(parcel)
     for table, rows in batch.rows.items():
         db.insert(table, rows)
+    made = {entry[SEQ] for entry in batch.rows["axon_entries"] if entry[KIND] == "artifact"}
+    for thread_id in {row[THREAD] for row in batch.rows["axon_turns"] if row[SEQ] in made}:
+        items.index(db, thread_id, batch.first)
     return {
         "threads": batch.done,
         "skipped": batch.skipped,

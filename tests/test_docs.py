@@ -22,12 +22,13 @@ def test_links_lead_somewhere():
     for page in PAGES:
         text = re.sub(r"```.*?```|`[^`\n]*`", "", page.read_text(encoding="utf-8"), flags=re.DOTALL)
         for target, section in re.findall(r"\]\((?!http)([^)#]*)#?([^)]*)\)", text):
-            assert (path := page.parent / (target or page.name)).exists(), (page.name, target)
-            if section:
-                titles = re.findall(r"^#+ (.*)", path.read_text(encoding="utf-8"), re.MULTILINE)
-                assert section in [re.sub(r"[^\w -]", "", t.lower()).replace(" ", "-") for t in titles], (
-                    section
-                )
+            path = page.parent / (target or page.name)
+            assert path.exists(), (page.name, target)
+            titles = (
+                re.findall(r"^#+ (.*)", path.read_text(encoding="utf-8"), re.MULTILINE) if section else []
+            )
+            anchors = [re.sub(r"[^\w -]", "", title.lower()).replace(" ", "-") for title in titles]
+            assert section in ("", *anchors), (page.name, section)
 
 
 def test_every_command_is_in_the_manual():

@@ -13,7 +13,7 @@ from multiprocessing import connection
 from pathlib import Path
 from typing import Any, Concatenate, TypeAlias, cast
 
-from axon_nb import __version__
+from axon_nb import __version__, processes
 from axon_nb.core import errors
 from axon_nb.core.errors import StoreError, UsageError
 from axon_nb.store import wire
@@ -29,12 +29,6 @@ SILENCE = 10
 
 PATIENCE = 30
 """Seconds to keep trying while owners come and go."""
-
-_INHERITED = (
-    *("PATH", "HOME", "LANG", "LC_ALL", "LC_CTYPE", "TMPDIR", "LD_LIBRARY_PATH", "DYLD_LIBRARY_PATH"),
-    *("PYTHONHOME", "PYTHONPATH", "PYTHONUSERBASE", "PYTHONNOUSERSITE", "PYTHONUTF8"),
-    *("SYSTEMROOT", "USERPROFILE", "APPDATA", "TEMP", "TMP", wire.UNCOMPRESSED),
-)
 
 # Loads this very copy of the package, without putting its neighbours on the path.
 _BOOT = """import sys, importlib.machinery, importlib.util
@@ -163,7 +157,7 @@ def _start_owner(path: Path) -> None:
     """Start a candidate, and wait until it listens or has lost the election."""
     import subprocess
 
-    env = {name: os.environ[name] for name in _INHERITED if name in os.environ}
+    env = processes.environment(wire.UNCOMPRESSED)
     folders = env.pop("PYTHONPATH", "").split(os.pathsep)
     env["PYTHONPATH"] = os.pathsep.join(f for f in folders if os.path.realpath(f) != os.path.realpath("."))
     candidate = subprocess.Popen(

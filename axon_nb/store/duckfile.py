@@ -118,7 +118,8 @@ class DuckFile:
                 self.restart()
                 self._attach()
 
-    def _attach(self, options: str = "(TYPE duckdb)") -> int:
+    def _attach(self, options: str = "(TYPE duckdb, ROW_GROUP_SIZE 16384)") -> int:
+        """Small row groups bound the memory that a checkpoint takes."""
         self.engine.execute(f"ATTACH {_quoted(self.path)} AS store {options}")
         self.attached = self.path.stat()
         try:

@@ -194,8 +194,9 @@ def move(
 def fork(db: Db, thread_id: str, name: str, tip: str | None) -> None:
     """Name a turn, unless the name is in use."""
     state(db, thread_id)
-    db.run("INSERT INTO axon_branches VALUES (?, ?, ?) ON CONFLICT DO NOTHING", thread_id, name, tip)
-    touch(db, thread_id)
+    if not db.all("SELECT 1 FROM axon_branches WHERE thread_id = ? AND name = ?", thread_id, name):
+        db.insert("axon_branches", [(thread_id, name, tip)])
+        touch(db, thread_id)
 
 
 @operation("write")

@@ -63,11 +63,12 @@ class ViewHandler(Handler):
     _track_activity = False  # or polling would keep an idle server from being culled
 
     @web.authenticated
-    @authorized("read")
+    @authorized("read")  # type: ignore[untyped-decorator]
     async def post(self, route: str) -> None:
         await self._serve("READS", route, self._body())
 
 
 def _load_jupyter_server_extension(app: ServerApp) -> None:
     base = re.escape(url_path_join(app.base_url, "axon/api"))
-    app.web_app.add_handlers(".*$", [(f"{base}/(view)", ViewHandler), (f"{base}/([a-z]+)", Handler)])
+    routes = [(f"{base}/(view)", ViewHandler), (f"{base}/([a-z]+)", Handler)]
+    app.web_app.add_handlers(".*$", routes)  # type: ignore[no-untyped-call]

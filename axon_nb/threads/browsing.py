@@ -1,6 +1,7 @@
 """What the timeline, search and their actions need of a store. None of it belongs to a cell."""
 
 import time
+from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 from typing import get_args
@@ -10,12 +11,15 @@ from axon_nb.core.tree import MAIN, checked_name
 from axon_nb.core.turns import Json, Kind, Turn, clean
 from axon_nb.store import connect
 from axon_nb.store.ops import browse, search, threads, turns
+from axon_nb.threads import agents, books, projects
 from axon_nb.threads.handles import Thread
+from axon_nb.threads.library import reviews
 from axon_nb.threads.projects import Project
 
 PAGE = 25
 MAX_QUERY = 200
 MAX_LIMIT = 1_000
+MAX_COMMENT = 2_000
 _SETTLED = 2.0
 """The seconds after which a write to the store's files is taken to be visible."""
 
@@ -54,7 +58,33 @@ class Browser:
     def search(self, query: str, limit: int = 50) -> list[Json]:
         if not query.strip():
             raise UsageError("There is nothing to search for. Give some text.")
-        return connect(self.location).run(search.search, _query(query), _limit(limit))
+        query, limit = _query(query), _limit(limit)
+        return connect(self.location).run(search.search, query, limit, self._defined(query))
+
+    def _defined(self, query: str) -> list[Json]:
+        """The agents in the files of this machine's projects. A file that cannot be read has none."""
+        stored = {Project(p["locator"], p["name"], p["folder"]) for p in self.projects() if p["folder"]}
+        mine = {project for project in stored if project == projects.at_folder(Path(project.folder or ""))}
+        hits = []
+        for project in sorted({books.current_project(), *mine}, key=lambda each: each.locator):
+            with suppress(UsageError, OSError):
+                hits += [
+                    search.hit("agent", project.name, project.locator, None, name=name)
+                    for name, agent in agents.known(project, books.current_folder()).items()
+                    if agent.folder and query.lower() in name.lower()
+                ]
+        return hits
+
+    def memories(self, thread_id: str, turn: Turn) -> list[Json]:
+        return connect(self.location).run(browse.memories, thread_id, turn.author, turn.meta)
+
+    def feedback(self, thread_id: str, turn: str) -> reviews.Reviews:
+        return self.thread(thread_id).feedback(turn)
+
+    def rate(self, thread_id: str, turn: str, rating: int, comment: str) -> None:
+        if len(comment) > MAX_COMMENT:
+            raise UsageError(f"The comment is over {MAX_COMMENT:,} characters. Shorten it.")
+        self.thread(thread_id).rate(turn, rating, comment)
 
     def cells(self, turn_id: str) -> list[tuple[Path, str]]:
         """The notebooks and cell ids that have used a turn, latest first."""

@@ -4,6 +4,7 @@ import re
 from datetime import datetime
 
 from axon_nb.core.graph import Row
+from axon_nb.core.items import LIBRARY
 from axon_nb.core.turns import Json, Turn, Usage
 from axon_nb.views import page, parts, words
 from axon_nb.views.page import badges, escape, small
@@ -11,6 +12,13 @@ from axon_nb.views.page import badges, escape, small
 MAX_LABELS = 3
 MAX_LANES = 12
 _FOLDED = {"tool_call": "tool call", "artifact": "artifact", "note": "note"}
+_ASIDES = {
+    "summary": "Summary of the turns up to here",
+    "learn": "Memories proposed from this line",
+    "skill": "Skill drafted from this line",
+    "eval": "Model-scored by the rubric {}",
+    "rating": "Rated {} of 5",
+}
 
 
 def brief(text: str, limit: int = 48) -> str:
@@ -51,8 +59,14 @@ def details(row: Json) -> list[str]:
 
 
 def folded(row: Json) -> list[str]:
+    if row["map"] or row["aside"]:
+        return []
     counts = [words.count(row["kinds"][kind], noun) for kind, noun in _FOLDED.items() if kind in row["kinds"]]
-    return [] if row["map"] else ["thinking"] * ("thinking" in row["kinds"]) + counts
+    if used := row["memories"]:
+        counts.append(f"{used:,} {'memory' if used == 1 else 'memories'}")
+    if given := row["ratings"]:
+        counts.append(f"★ {sum(given) / len(given):.2g}" + f" ({len(given):,})" * (len(given) > 1))
+    return ["thinking"] * ("thinking" in row["kinds"]) + counts
 
 
 def lines(row: Json) -> tuple[str, str]:
@@ -61,8 +75,11 @@ def lines(row: Json) -> tuple[str, str]:
     title = previews.pop("user", "")
     if row["map"]:
         return f"map of {words.count(row['map']['rows'], 'row')}", title
+    if (aside := row["aside"]) and aside["purpose"] in _ASIDES:
+        reply = re.sub(r'"(reason|memories)": ?|[][{}"]', "", previews.pop("assistant", ""))  # which is JSON
+        return _ASIDES[aside["purpose"]].format(brief(aside["of"])), reply or "".join(previews.values())
     said = "".join(x if kind == "assistant" else f"{parts.LABELS[kind]}: {x}" for kind, x in previews.items())
-    title = title if row["position"] is None else f"Row {row['position']}: {title}"
+    title = title if row["position"] is None or not title else f"Row {row['position']}: {title}"
     return (title, said) if title else (said, "")
 
 
@@ -88,7 +105,7 @@ def width(found: Json) -> int:
 def _glyphs(row: Json, lanes: int) -> tuple[str, str]:
     """The graph in characters: on the row's first line, and on the others."""
     lane, above, through, below = row["graph"] or (0, [], [], None)
-    dot = "▪" if row["map"] else "○" if marks(row) else "●"
+    dot = "▪" if row["map"] else "◆" if row["aside"] else "○" if marks(row) else "●"
     ends = {at: "╯" if at > lane else "╰" for at in above}
     ends |= {} if below in (None, lane) else {below: "┤" if below > lane else "├"}
     low, high = min([lane, *ends]), max([lane, *ends])
@@ -113,22 +130,31 @@ def bundle(found: Json, more: str = "Older turns are not shown.") -> page.Bundle
         html.append(
             '<div style="display:flex;margin-bottom:6px">'
             f'<div style="white-space:pre;font-family:monospace">{first}\n{rest}\n{rest}</div>'
-            f'<div style="min-width:0">{badges(marks(row))}{escape(names)}<b>{escape(brief(title, 160))}</b>'
-            f"<div>{escape(brief(said, 200))}</div>{small(about)}</div></div>"
+            f'<div style="min-width:0">{badges(marks(row))}{escape(names)}<b>{escape(brief(title, 110))}</b>'
+            f"<div>{escape(brief(said, 160))}</div>{small(about)}</div></div>"
         )
     end = more if found["older"] else "" if found["rows"] else "No turns."
     return page.bundle("\n".join([*text, end]).rstrip(), "".join(html) + small(end))
 
 
+def hit_words(hit: Json) -> tuple[str, str]:
+    """A search hit's title, and what and where it is."""
+    what = hit.get("type", "").capitalize() or parts.LABELS.get(hit["kind"]) or hit["kind"].capitalize()
+    holder = hit["thread"] if hit["kind"] == "item" and hit["thread"] != LIBRARY else ""
+    about = words.line(what, brief(hit["project"]), brief(holder), (hit["turn"] or "")[:8], when(hit["time"]))
+    return hit["name"] or hit["thread"], about
+
+
+def when(time: str | None) -> str:
+    return words.when(datetime.fromisoformat(time)) if time else ""
+
+
 def hits(found: list[Json], query: str, limit: int) -> page.Bundle:
     text, html = [], []
     for hit in found:
-        place = f"{hit['project']} / {hit['thread']}"
-        time = words.when(datetime.fromisoformat(hit["time"]))
-        about = words.line((hit["turn"] or "")[:8], parts.LABELS.get(hit["kind"], "Thread"), time)
-        said = hit["snippet"] if hit["turn"] else ""
-        text.append(words.line(place, about) + (said and f"\n  {said}"))
-        html.append(f"<p><b>{marked(place, query)}</b> {small(about)}<br>{marked(said, query)}</p>")
+        (title, about), said = hit_words(hit), hit["snippet"]
+        text.append(words.line(title, about) + (said and f"\n  {said}"))
+        html.append(f"<p><b>{marked(title, query)}</b> {small(about)}<br>{marked(said, query)}</p>")
     end = (
         "There may be more: raise --limit." if len(found) == limit else "" if found else "Nothing was found."
     )

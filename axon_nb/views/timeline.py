@@ -1,6 +1,6 @@
 """A transcript of turns, prompts included."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 
 from axon_nb.core.turns import Entry, Turn
 from axon_nb.views import parts, words
@@ -24,11 +24,14 @@ def card(turn: Turn) -> str:
     )
 
 
-def body(turn: Turn) -> str:
+def body(turn: Turn, after: Callable[[Entry], str] = lambda entry: "") -> str:
+    """`after` gives markup to follow an entry."""
     render, out = parts.renderer(turn), []
     for entry in parts.visible(turn):
         author = f"<div>{small(entry.author)}</div>" if _is_guest(entry, turn) else ""
-        out.append(f'<div data-kind="{escape(entry.kind)}">{author}{parts.html(entry, render)}</div>')
+        out.append(
+            f'<div data-kind="{escape(entry.kind)}">{author}{parts.html(entry, render)}{after(entry)}</div>'
+        )
     return "".join(out)
 
 

@@ -5,6 +5,7 @@ from typing import Any
 
 import anywidget
 import traitlets
+from IPython.core.getipython import get_ipython
 
 from axon_nb.core.errors import AxonError
 from axon_nb.core.turns import Json, new_id
@@ -12,6 +13,8 @@ from axon_nb.threads.browsing import Browser
 from axon_nb.views import live, page
 
 MIME = "application/vnd.jupyter.widget-view+json"
+_shown: dict[str, tuple[str, list["Widget"]]] = {}
+"""By cell: the request that last drew widgets there, and those widgets."""
 
 
 def _static(*names: str) -> str:
@@ -31,13 +34,26 @@ class Widget(anywidget.AnyWidget):
         super().__init__(**traits)
         self._context = live.Context(browser)
         self.on_msg(self._serve)
+        self._replace_earlier()
+
+    def _replace_earlier(self) -> None:
+        """Close the widgets of this cell's last run, whose state would otherwise go on being saved."""
+        shell: Any = get_ipython()
+        request = shell.get_parent()
+        cell, run = request["metadata"]["cellId"], request["header"]["msg_id"]
+        last, widgets = _shown.get(cell, (run, []))
+        while last != run and widgets:
+            widgets.pop().close()
+        _shown[cell] = run, [*widgets, self]
 
     def _serve(self, _: object, message: Json, buffers: object) -> None:
         serve = live.act if message["route"] == "action" else live.render
         try:
             self.send({"id": message["id"], "reply": serve(self._context, message["body"])})
-        except AxonError as error:
+        except Exception as error:  # the view waits for an answer
             self.send({"id": message["id"], "error": str(error)})
+            if not isinstance(error, AxonError):
+                raise
 
 
 def bundle(browser: Browser, state: Json, still: page.Bundle, in_lab: bool) -> Json:

@@ -6,6 +6,7 @@ import shutil
 import statistics
 import threading
 from concurrent.futures import ThreadPoolExecutor
+from functools import partial
 from pathlib import Path
 
 import duckdb
@@ -19,15 +20,14 @@ from tests.benchmarks.timing import Row, interleaved, timed
 
 STATIC = Path(log.__file__).with_name("static")
 PAINT = """async (thread) => {
-    const start = performance.now();
-    const view = mount(document.body, {state: {view: "timeline", thread}, transport: (_, body) => render(body)});
+    const start = performance.now(), state = {view: "timeline", thread};
+    const view = mount(document.body, {state, transport: (_, body) => render(body)});
     await view.ready;
     document.body.offsetHeight;  // lay it out
     const took = performance.now() - start, rows = document.querySelectorAll(".ax-row").length;
     view.dispose();
     return [took, rows];
 }"""
-SCAN = "SELECT count(*) FROM axon_entries WHERE contains(lower(text), ?)"
 
 
 def paints(browser, threads):
@@ -57,6 +57,12 @@ def sent(browser, thread, **state):
         live.render(live.Context(browser), {"state": state}),
     ]
     return len(json.dumps(parts, ensure_ascii=False).encode()) / 1000
+
+
+def scan(connection, text):
+    return connection.execute(
+        "SELECT count(*) FROM axon_entries WHERE contains(lower(text), ?)", [text]
+    ).fetchall()
 
 
 def commits(thread):
@@ -92,21 +98,19 @@ def rows():
 
     with duckdb.connect("bare.duckdb", read_only=True) as bare:
         for name, text in (("absent", "no such text"), ("common", "object"), ("non-ASCII", "größe")):
-            sides = (
-                lambda text=text: browser.search(text),
-                lambda text=text: bare.execute(SCAN, [text]).fetchall(),
-            )
-            yield Row(
-                f"search of 100,000 turns, {name} text", *interleaved(timed, sides, 9), "a bare scan", 2
-            )
+            sides = partial(browser.search, text), partial(scan, bare, text)
+            pair = interleaved(timed, sides, 5)
+            yield Row(f"search of 100,000 turns, {name} text", *pair, "a bare scan", 2)
     one = timed(browser.search, "no such text")
     busy = commits_while_searching(browser, short)
     yield Row("commit during constant searches, 95th percentile", busy, one, "one search", 0.5)
     yield Row("the same", busy, commits(short), "with no search")
 
-    last = [huge.append("\"'<語" * 50_000).turn.id for _ in range(PAGE + 1)][-1]
+    last, costly = None, '"<語' * 70_000  # each takes several bytes as markup
+    for _ in range(PAGE + 1):
+        last = huge.mirror.commit(stores.turn(costly, costly, last), "main")[0].turn_id
     yield Row(
-        "sent for turns of 200,000 characters, one open",
+        "sent for turns of 420,000 characters, one open",
         sent(browser, huge, open=last),
         200,
         "the limit",

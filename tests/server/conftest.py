@@ -20,7 +20,7 @@ class ByHeader(Authorizer):
         return f"{action}:{resource}" != handler.request.headers.get("Deny")
 
 c.ServerApp.authorizer_class = ByHeader
-c.ServerApp.jpserver_extensions = dict.fromkeys(["jupyterlab", "notebook", "jupyter_lsp", "notebook_shim"], False)
+c.ServerApp.jpserver_extensions = dict.fromkeys(["jupyterlab", "notebook", "jupyter_lsp"], False)
 c.ServerApp.ip = "127.0.0.1"
 c.ServerApp.port = 0
 c.ServerApp.allow_root = True

@@ -18,6 +18,8 @@ def diff(thread: str | None, a: str | None, b: str | None, other: str | None, as
 
     With neither, main is compared with the line that it last left.
     """
+    from axon_nb.threads.browsing import Browser
+    from axon_nb.threads.library.browsing import scores
     from axon_nb.views import diff as view
 
     handle = output.thread_named(thread)
@@ -32,7 +34,7 @@ def diff(thread: str | None, a: str | None, b: str | None, other: str | None, as
 
         output.show(formatters.diff(found))
     else:
-        click.echo(view.text(found, color=sys.stdout.isatty()))
+        click.echo(view.text(found, sys.stdout.isatty(), scores(Browser(handle.location), found)))
 
 
 @click.command()
@@ -64,7 +66,7 @@ def timeline(thread: str | None, limit: int, as_json: bool, **asked: object) -> 
 @click.option("--limit", default=50, help="How many hits to show.")
 @output.json_option
 def search(text: tuple[str, ...], limit: int, as_json: bool) -> None:
-    """Find text in thread names and entries, in every project.
+    """Find text in threads, entries, agents and items, in every project.
 
     The text is literal, and its case does not matter.
     """

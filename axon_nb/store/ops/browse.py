@@ -8,6 +8,8 @@ from typing import Any, NamedTuple
 
 from axon_nb.core.errors import UsageError
 from axon_nb.core.graph import Lanes
+from axon_nb.core.items import LIBRARY
+from axon_nb.core.notes import SUMMARY
 from axon_nb.core.tree import MAIN
 from axon_nb.core.turns import Json
 from axon_nb.store.db import Db, operation
@@ -45,9 +47,10 @@ def version(db: Db, thread_ids: list[str]) -> str:
 @operation("read")
 def projects(db: Db) -> list[Json]:
     rows = db.all(
-        "SELECT p.locator, p.name, p.folder, count(*), max(t.updated_at) FROM axon_projects p"
-        " JOIN axon_threads t ON t.project_id = p.id WHERE NOT t.deleted AND t.turns > 0"
-        " GROUP BY 1, 2, 3 ORDER BY 5 DESC"
+        "SELECT p.locator, p.name, p.folder, count(*) FILTER (WHERE t.name <> ?), max(t.updated_at)"
+        " FROM axon_projects p JOIN axon_threads t ON t.project_id = p.id WHERE NOT t.deleted AND t.turns > 0"
+        " GROUP BY 1, 2, 3 ORDER BY 5 DESC",
+        LIBRARY,
     )
     return [dict(zip(("locator", "name", "folder", "threads", "updated"), row, strict=True)) for row in rows]
 
@@ -86,7 +89,8 @@ def timeline(db: Db, thread_id: str, asked: Json, limit: int) -> Json:
     if asked.get("turn"):
         named = f"SELECT seq, batch {_OF_THREAD} AND ? IN (id, recorded_id)"
         for seq, its_batch in db.all(named, *scope, asked["turn"]):
-            sought, batch = seq, its_batch or ""
+            rows = db.all(f"SELECT 1 {_OF_THREAD} AND batch = ? LIMIT 2", *scope, its_batch)
+            sought, batch = seq, its_batch if rows[1:] else ""
     matches = _matches(db, scope, kind, text) if kind or text else None
     tip = thread["branches"].get(branch or MAIN)
     lanes, passed, older = Lanes(tip), [], None
@@ -112,7 +116,7 @@ def timeline(db: Db, thread_id: str, asked: Json, limit: int) -> Json:
     return {
         "thread": thread,
         "batch": batch,
-        "rows": _rows(db, page, kind, text) if page else [],
+        "rows": _rows(db, thread_id, page, kind, text) if page else [],
         "newer": None if not passed else passed[-limit] if len(passed) > limit else 0,
         "older": older,
     }
@@ -146,10 +150,10 @@ def _items(db: Db, scope: tuple[int, str], batch: str, size: int) -> Iterator[_I
     return heapq.merge(turns(size), (_Item(*row) for row in batches), reverse=True)
 
 
-def _rows(db: Db, page: list[tuple[_Item, Any]], kind: str, text: str) -> list[Json]:
+def _rows(db: Db, thread_id: str, page: list[tuple[_Item, Any]], kind: str, text: str) -> list[Json]:
     seqs = [item.seq for item, _ in page]
     where, params = "WHERE seq BETWEEN ? AND ? AND seq = ANY(?)", (seqs[-1], seqs[0], seqs)
-    columns = f"seq, coalesce(recorded_id, id), created_at, pos, meta, {', '.join(_FACTS)}"
+    columns = f"seq, coalesce(recorded_id, id), created_at, pos, meta, request_hash, {', '.join(_FACTS)}"
     facts = {row[0]: row for row in db.all(f"SELECT {columns} FROM axon_turns {where}", *params)}
     shown = "text" if text else f"left(text, {SNIPPET + 1})"
     kinds: dict[int, Counter[str]] = defaultdict(Counter)
@@ -164,17 +168,53 @@ def _rows(db: Db, page: list[tuple[_Item, Any]], kind: str, text: str) -> list[J
         elif said and (is_hit or (not kind and not text and its_kind in ("assistant", "error", "note"))):
             previews[seq] = {key: v for key, v in previews[seq].items() if key == "user"}
             previews[seq][its_kind] = snippet(said, text)
-    rows = []
+    rows, ratings = [], _ratings(db, (seqs[-1], thread_id), [item.id for item, _ in page])
     for item, graph in page:
-        _, public_id, time, position, meta, *rest = facts[item.seq]
+        _, public_id, time, position, stored, request, *rest = facts[item.seq]
         row = dict(zip(_FACTS, rest, strict=True), public_id=public_id, time=time, position=position)
-        row |= {"cut": bool(json.loads(meta).get("cut")), "graph": graph, "map": None}
-        if item.batch:
+        meta = json.loads(stored)
+        row |= {"cut": bool(meta.get("cut")), "graph": graph, "map": None, "aside": None}
+        row |= {"memories": len(_used(meta)), "ratings": list(ratings[row["id"]].values())}
+        if item.rows > 1:
             row |= {"input_tokens": item.input_tokens, "output_tokens": item.output_tokens, "cost": item.cost}
             row |= {"status": "complete", "cut": False, "cached_tokens": None, "position": None}
             row["map"] = {"batch": item.batch, "rows": item.rows, "unfinished": item.failed}
+        elif item.batch and (purpose := SUMMARY if request == SUMMARY else meta.get("purpose")):
+            row["aside"] = {
+                "purpose": str(purpose),
+                "of": str(meta.get("rubric") or meta.get("rating") or ""),
+            }
         rows.append(row | {"kinds": kinds[item.seq], "previews": previews[item.seq]})
     return rows
+
+
+def _ratings(db: Db, scope: tuple[int, str], ids: list[str]) -> dict[str, dict[str, int]]:
+    """By turn and author, the latest."""
+    found: dict[str, dict[str, int]] = defaultdict(dict)
+    query = f"SELECT parent_id, author, meta {_OF_THREAD} AND batch IS NOT NULL AND pos IS NULL"
+    for turn, author, stored in db.all(f"{query} AND parent_id = ANY(?) ORDER BY seq", *scope, ids):
+        if (rating := json.loads(stored).get("rating")) in range(1, 6):
+            found[turn][author] = rating
+    return found
+
+
+def _used(meta: Json) -> list[str]:
+    """An imported turn may say anything."""
+    return list(map(str, used)) if isinstance(used := meta.get("memories"), list) else []
+
+
+@operation("read")
+def memories(db: Db, thread_id: str, author: str, meta: Json) -> list[Json]:
+    """The memories that a turn used. One that is not in this store has only its `label`."""
+    rows = db.all(
+        "SELECT name || ':' || version, thread_id, name, version, description FROM axon_items"
+        " WHERE kind = 'memory' AND name || ':' || version = ANY(?)"
+        " AND (project_id = (SELECT project_id FROM axon_threads WHERE id = ?)"
+        " OR scope = 'global' AND author = ?) ORDER BY seq",
+        *(_used(meta) or [""], thread_id, author),
+    )
+    found = {row[0]: dict(zip(("thread", "name", "version", "text"), row[1:], strict=True)) for row in rows}
+    return [{"label": label, **found.get(label, {})} for label in _used(meta)]
 
 
 @operation("read")

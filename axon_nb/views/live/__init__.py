@@ -10,7 +10,7 @@ from typing import TypeVar
 from axon_nb.core.errors import UsageError
 from axon_nb.core.turns import Json, clean
 from axon_nb.views import page
-from axon_nb.views.live import compare, lists, timeline
+from axon_nb.views.live import compare, library, lists, opened, timeline
 from axon_nb.views.live.controls import Context, text
 
 __all__ = ["ACTIONS", "VIEWS", "Context", "act", "render"]
@@ -23,11 +23,15 @@ VIEWS: dict[str, Callable[[Context, Json], str]] = {
     "search": lists.search,
     "timeline": timeline.view,
     "diff": compare.view,
+    "library": library.library,
+    "item": library.item,
 }
 ACTIONS: dict[str, Callable[[Context, Json], object]] = {
     "select": lambda at, a: at.browser.select(text(a, "thread"), text(a, "branch")),
     "rename": lambda at, a: at.browser.rename(text(a, "thread"), text(a, "branch"), text(a, "name")),
     "fork": lambda at, a: at.browser.fork(text(a, "thread"), text(a, "at"), text(a, "name")),
+    "rate": opened.rate,
+    **library.ACTIONS,
 }
 
 

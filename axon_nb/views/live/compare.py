@@ -7,6 +7,7 @@ from axon_nb.core.tree import MAIN, ROOT
 from axon_nb.core.turns import Json
 from axon_nb.threads.browsing import Browser
 from axon_nb.threads.handles import Thread
+from axon_nb.threads.library.browsing import scores
 from axon_nb.views import diff, words
 from axon_nb.views.live.controls import Context, bar, button, empty, frame, number, picker, text
 
@@ -71,7 +72,7 @@ def view(context: Context, state: Json) -> str:
     except UsageError as error:  # a branch was renamed or taken up by main; the pickers lead on
         return frame("Compare", "", pickers, empty(str(error)))
     count = len(found.changes)
-    body = diff.body(found, inline, range(start, start + PAGE))
+    body = diff.body(found, inline, range(start, start + PAGE), scores(context.browser, found))
     if count > PAGE:
         body += bar(
             button("Earlier changes", "newer", data_set={"start": max(0, start - PAGE)}, disabled=not start),

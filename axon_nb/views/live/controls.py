@@ -76,15 +76,22 @@ def picker(name: str, label: str, choices: Mapping[str, str], chosen: str, **giv
     )
 
 
-def name_form(action: Json, verb: str, value: str = "") -> str:
-    """Asks for a branch's name. The state's `edit` says which form is open."""
+def form(action: Json, fields: str, verb: str, **after: object) -> str:
+    """The state's `edit` says which form is open. `after` goes into the state once the action is done."""
     return (
-        f'<form class="ax-bar"{attributes(data_act=action, data_set={"edit": None})}>'
-        '<input name="name" data-key="name" data-first required maxlength="200" autocomplete="off"'
-        f' placeholder="Branch name" aria-label="Branch name"{attributes(value=value)}>'
+        f'<form class="ax-bar"{attributes(data_act=action, data_set={"edit": None, **after})}>{fields}'
         f'<button class="ax-primary">{verb}</button>'
         f"{button('Cancel', 'cancel', data_set={'edit': None}, data_escape=True)}</form>"
     )
+
+
+def name_form(action: Json, verb: str, value: str = "") -> str:
+    """Asks for a branch's name."""
+    name = (
+        '<input name="name" data-key="name" data-first required maxlength="200" autocomplete="off"'
+        f' placeholder="Branch name" aria-label="Branch name"{attributes(value=value)}>'
+    )
+    return form(action, name, verb)
 
 
 def bar(*items: str) -> str:

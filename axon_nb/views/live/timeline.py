@@ -1,18 +1,14 @@
 """The timeline: a branch graph beside the turns, newest first."""
 
-from dataclasses import replace
-
 from axon_nb.core.errors import UsageError
 from axon_nb.core.graph import Row
 from axon_nb.core.tree import MAIN
-from axon_nb.core.turns import Json, Turn
-from axon_nb.views import log, parts, timeline, words
-from axon_nb.views.live import controls
+from axon_nb.core.turns import Json
+from axon_nb.views import log, parts
+from axon_nb.views.live import controls, opened
 from axon_nb.views.live.controls import Context, attributes, bar, button, empty, name_form, picker, text
 from axon_nb.views.page import badges, escape, small
 
-MAX_TEXT = 100_000
-"""The characters shown of each entry in an open turn."""
 _TOP = {"start": 0, "turn": None}
 _DOT, _BEND = 15, 36  # pixels from the top of a row
 
@@ -52,6 +48,7 @@ def view(context: Context, state: Json) -> str:
         )
     shown = bool(state.get("branches"))
     corner = button("Branches", "branches", data_set={"branches": not shown}, aria_pressed=str(shown).lower())
+    corner += button("Library", "library", data_go={"view": "library", "project": thread["project"][0]})
     return controls.frame(thread["name"], log.totals(thread), bars, body, corner)
 
 
@@ -111,54 +108,32 @@ def _branches(state: Json, thread: Json) -> str:
 def _row(context: Context, state: Json, found: Json, row: Json, lanes: int) -> str:
     graph = Row(*row["graph"] or (0, [], [], None))
     (title, said), query, marks = log.lines(row), text(state, "text"), log.marks(row)
+    title = log.marked(log.brief(title, 150), query)
     is_open = not row["map"] and state.get("open") in (row["id"], row["public_id"])
     change = _TOP | {"batch": row["map"]["batch"]} if row["map"] else {"open": None if is_open else row["id"]}
     expanded = None if row["map"] else str(is_open).lower()
     labels = "".join(_label(name, graph.lane) for name in log.labels(found, row))
     folded = "".join(f'<span class="ax-chip">{escape(each)}</span>' for each in log.folded(row))
     details = "".join(f"<span>{escape(each)}</span> " for each in log.details(row))
-    pick = "" if row["map"] else _pick(state, row["id"], f"turn {row['public_id'][:8]}")
+    classes = "ax-row" + " ax-open" * is_open + " ax-aside" * bool(row["aside"])
+    pick = "" if row["map"] or row["aside"] else _pick(state, row["id"], f"turn {row['public_id'][:8]}")
     return (
-        f'<div class="ax-row{" ax-open" * is_open}"{attributes(data_turn=row["id"])}>'
-        f'{_graph(graph, lanes, bool(row["map"]), bool(marks))}<div class="ax-cell">'
+        f'<div class="{classes}"{attributes(data_turn=row["id"])}>'
+        f'{_graph(graph, lanes, row, bool(marks))}<div class="ax-cell">'
         f'<button type="button" class="ax-item" data-nav'
         f"{attributes(data_key=row['id'], data_set=change, aria_expanded=expanded)}>"
-        f'<span class="ax-asked">{labels}{badges(marks)}<bdi>{log.marked(title, query)}</bdi></span>'
+        f'<span class="ax-asked">{labels}{badges(marks)}<bdi>{title}</bdi></span>'
         f'<span class="ax-said" dir="auto">{log.marked(said, query)}</span>'
         f'<small class="ax-facts">{folded}{details}</small></button>{pick}'
-        f"{_opened(context, state, found['thread'], row) if is_open else ''}</div></div>"
+        f"{opened.turn(context, state, found['thread'], row) if is_open else ''}</div></div>"
     )
-
-
-def _opened(context: Context, state: Json, thread: Json, row: Json) -> str:
-    turn = context.browser.turn(thread["id"], row["id"])
-    entries = (entry for entry in turn.entries if text(state, "kind") in ("", entry.kind))
-    shown = replace(turn, entries=tuple(replace(e, text=words.clip(e.text, MAX_TEXT)) for e in entries))
-    verbs = []
-    places = ((context.reach(path), cell) for path, cell in context.browser.cells(turn.id))
-    if place := next(({"path": path, "cell": cell} for path, cell in places if path), None):
-        verbs.append(button("Go to cell", "jump", data_hook="jump", data_arg=place))
-    if _can_be_followed(turn):
-        name = thread["name"].replace('"', '\\"')
-        source = f'%%axon thread="{name}" after={turn.public_id}\n'
-        follow = {"source": source, "project": thread["project"][0]}
-        verbs.append(button("Continue in a new cell", "continue", data_hook="continue", data_arg=follow))
-        verbs.append(button("Fork here", f"fork {turn.id}", data_set={"edit": f"fork {turn.id}"}))
-    tools = bar(*verbs)
-    if state.get("edit") == f"fork {turn.id}":
-        tools = name_form({"action": "fork", "thread": thread["id"], "at": turn.id}, "Fork")
-    return f'<div class="ax-whole">{tools}{timeline.body(shown)}</div>'
-
-
-def _can_be_followed(turn: Turn) -> bool:
-    return not turn.batch and turn.status not in ("failed", "interrupted")
 
 
 def _colour(lane: int) -> int:
     return lane and (lane - 1) % 4 + 1
 
 
-def _graph(row: Row, lanes: int, is_map: bool, is_marked: bool) -> str:
+def _graph(row: Row, lanes: int, of: Json, is_marked: bool) -> str:
     step = 13 if lanes < 6 else 65 // lanes
 
     def x(lane: int) -> int:
@@ -179,7 +154,10 @@ def _graph(row: Row, lanes: int, is_map: bool, is_marked: bool) -> str:
         bend = f'd="M{at} {_DOT}C{at} {_BEND - 6} {x(row.below)} {_BEND - 12} {x(row.below)} {_BEND}"'
         shapes.append(shape("path", row.lane, bend))
     hollow = " data-hollow" * is_marked
-    if is_map:
+    if of["aside"]:
+        corners = f"{at},{_DOT - 4} {at + 4},{_DOT} {at},{_DOT + 4} {at - 4},{_DOT}"
+        shapes.append(shape("polygon", row.lane, f'points="{corners}"{hollow}'))
+    elif of["map"]:
         shapes.append(shape("rect", row.lane, f'x="{at - 4}" y="{_DOT - 4}" width="8" height="8"{hollow}'))
     else:
         shapes.append(shape("circle", row.lane, f'cx="{at}" cy="{_DOT}" r="3.5"{hollow}'))

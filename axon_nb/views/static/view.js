@@ -3,6 +3,8 @@
 
 const POLL = 1500;
 const TYPING = 180;
+const SLOW = 3000;
+const LISTING = ["view", "project", "agent", "thread", "name", "start", "text", "kind", "branch", "batch", "turn"];
 const CONTROLS = "[data-set],[data-go],[data-act],[data-hook],[data-back],[data-step]";
 
 export function mount(element, { transport, state, hooks = {}, onState, onGo }) {
@@ -27,7 +29,7 @@ export function mount(element, { transport, state, hooks = {}, onState, onGo }) 
   const data = (control, name) => JSON.parse(control.dataset[name] ?? "null");
   const focused = () => (root.contains(document.activeElement) ? document.activeElement : null);
   const place = () => ({ top: one(".ax-body")?.scrollTop ?? 0, key: focused()?.dataset.key });
-  const listing = (s) => JSON.stringify([s.view, s.thread, s.start, s.text, s.kind, s.branch, s.batch, s.turn]);
+  const listing = (s) => JSON.stringify(LISTING.map((key) => s[key] || null));
 
   function say(message) {
     alert.textContent = message;
@@ -37,11 +39,11 @@ export function mount(element, { transport, state, hooks = {}, onState, onGo }) 
   function draw(reply, { poll, back }) {
     const active = focused(), before = back ?? place();
     const same = back || (content.firstChild && listing(shown) === listing(reply.state));
-    const inputs = all("input[name], input[type=search]").filter((x) => x === active || (poll && x.name));
+    const inputs = all("form [name], input[type=search]").filter((x) => x === active || (poll && x.name));
     const folds = same && shown.open === reply.state.open ? all("details").map((fold) => fold.open) : [];
     const listTop = one(".ax-branches")?.scrollTop;
     // Rows that arrive above must not move the one being read.
-    const anchor = poll && before.top > 0 && all(".ax-row").find((row) => row.offsetTop >= before.top);
+    const anchor = same && !back && before.top > 0 && all(".ax-row").find((row) => row.offsetTop >= before.top);
     const offset = anchor && anchor.offsetTop - before.top;
     const edited = shown.edit, moved = shown.view !== reply.state.view;
 
@@ -78,11 +80,22 @@ export function mount(element, { transport, state, hooks = {}, onState, onGo }) 
     }
   }
 
+  // A kernel may be busy or gone, and a click must not seem to have been missed.
+  async function ask(route, body) {
+    const slow = setTimeout(() => root.setAttribute("aria-busy", "true"), SLOW);
+    try {
+      return await transport(route, body);
+    } finally {
+      clearTimeout(slow);
+      root.removeAttribute("aria-busy");
+    }
+  }
+
   async function load(how = {}) {
     const mine = ++latest;
     waiting++;
     try {
-      const reply = await transport("view", { state, seen: how.poll ? seen : null });
+      const reply = await ask("view", { state, seen: how.poll ? seen : null });
       if (mine !== latest) return;
       seen = reply.seen;
       if (!how.poll || alert.dataset.passing) say("");
@@ -121,7 +134,7 @@ export function mount(element, { transport, state, hooks = {}, onState, onGo }) 
         return load({ back: before });
       }
       if (control.dataset.go) return onGo?.(data(control, "go")) || go(data(control, "go"));
-      if (control.dataset.act) await transport("action", { ...data(control, "act"), ...fields });
+      if (control.dataset.act) await ask("action", { ...data(control, "act"), ...fields });
       return set(data(control, "set"));
     } catch (error) {
       say(error.message);
@@ -165,6 +178,7 @@ export function mount(element, { transport, state, hooks = {}, onState, onGo }) 
     if (event.ctrlKey || event.metaKey || event.altKey || event.isComposing) return;
     const { key, target } = event, items = all("[data-nav]"), at = items.indexOf(target);
     const inField = target.matches("input[type=search]"), typed = inField || target.matches("select, [name]");
+    if (key === "Enter" && typed) event.stopPropagation(); // Lab would cancel it, inside a cell
     const moves = { ArrowDown: at + 1, ArrowUp: at - 1, Home: 0, End: items.length - 1 };
     if (key in moves && (at >= 0 || (inField && key === "ArrowDown"))) {
       const next = items[moves[key]] ?? (key === "ArrowUp" ? one("input[type=search]") : null);

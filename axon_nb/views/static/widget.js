@@ -53,10 +53,15 @@ function initialize({ model }) {
       views.set(element, { still, view: mount(element, { transport, state }) });
     } else if (!element.isConnected && views.has(element)) release(element);
   }
+  // A notebook that is opened again has a new model for the same widget, and the old one is not told.
+  const giveWay = ({ detail: key }) => key === model.get("key") && end();
   function end() {
+    document.removeEventListener("axon-widget", giveWay);
     document.removeEventListener("axon-output", follow);
     [...views.keys()].forEach(release);
   }
+  document.dispatchEvent(new CustomEvent("axon-widget", { detail: model.get("key") }));
+  document.addEventListener("axon-widget", giveWay);
   document.addEventListener("axon-output", follow);
   document.querySelectorAll("axon-output").forEach((detail) => follow({ detail }));
   model.on("comm:close", end);

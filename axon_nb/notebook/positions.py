@@ -13,6 +13,8 @@ from axon_nb.core.errors import AxonError
 from axon_nb.core.hashing import source_hash
 from axon_nb.core.turns import Json
 from axon_nb.notebook import files
+from axon_nb.store import connect
+from axon_nb.store.ops import threads
 from axon_nb.threads.books import Book, Cell
 
 UNSAVED = "This cell is not in the saved notebook, so it was placed last. Save and run it again to place it."
@@ -32,16 +34,21 @@ class Reader:
         self._unsaved: list[str] = []
 
     def preload(self, request: Json) -> None:
-        """Put the notebook's recordings in the store now, before Run All and autosave clear them."""
+        """Put the notebook's recordings in the store now, before Run All and autosave clear them.
 
-        def keep(book: Book, location: str) -> None:
+        A store that is there already is opened in any case, so that its owner is up for the first call.
+        """
+
+        def prepare(book: Book, location: str) -> None:
             with suppress(AxonError):  # the first call tries again, and reports it
-                book.open(location, book.project)
+                if book.recordings and request["metadata"].get("cellId"):
+                    book.open(location, book.project)
+                elif "://" not in location and Path(location).is_file():
+                    connect(location).run(threads.listing, "")
 
         with suppress(AxonError):
-            book = self._book(self._path(request["metadata"]))
-            if self._read(book).recordings and request["metadata"].get("cellId"):
-                threading.Thread(target=keep, args=(book, settings.store()), daemon=True).start()
+            self._read(book := self._book(self._path(request["metadata"])))
+            threading.Thread(target=prepare, args=(book, settings.store()), daemon=True).start()
 
     def cell(self, request: Json) -> Cell:
         metadata, source = request["metadata"], source_hash(request["content"]["code"])

@@ -46,7 +46,8 @@ class Ledger:
         self._recordings: list[Recording] = []
         self._erasures = self._revision = -1
         self.tried = {cell.source}
-        self.changed = False
+        self.unread: set[str] = set()
+        """The cells that have committed since the last refresh."""
         self.calls: list[Call] = []
         self.recorded: dict[str, Turn] = {}
         """The replies that only a recording holds, by id."""
@@ -72,7 +73,7 @@ class Ledger:
             self._stored = []
         self._stored += [Call(*row[1:]) for row in changes["calls"]]
         self._since = changes["calls"][-1][0] if changes["calls"] else changes["since"]
-        self._erasures, self.changed = thread.erasures, False
+        self._erasures, self.unread = thread.erasures, set()
         if self._revision != self.book.revision:
             self._revision, read = self.book.revision, list(self.book.recordings.values())
             self._recordings = [*self._kept, *(r for r in read if r.thread == self.label)]
@@ -103,7 +104,7 @@ class Ledger:
         return [r.turn for r in alike if r.turn]
 
     def has_calls(self, cell: str) -> bool:
-        return any(call.cell == cell for call in self.calls)
+        return cell in self.unread or any(call.cell == cell for call in self.calls)
 
     def is_erased(self, turn: Turn) -> bool:
         node = self.mirror.tree.nodes.get(self.mirror.tree.local_id(turn.id) or "")
@@ -111,7 +112,7 @@ class Ledger:
 
     def origin(self, cell: Cell, call: Call | None = None) -> Json:
         """What a commit needs to record its call in the same transaction."""
-        self.changed = True
+        self.unread.add(cell.id)
         stamped = call and call._replace(time=stamp(now()))
         return {"notebook": self.notebook, "label": self.label, "cell": cell.id, "call": stamped}
 
@@ -199,7 +200,7 @@ def finish(cell: Cell) -> None:
         cell.book.finished[cell.id] = cell.calls
     for ledger in list(cell.book.ledgers.values()):
         with suppress(ErasedError), ledger.mirror.lock:
-            if ledger.changed:
+            if cell.id in ledger.unread and not cell.calls[ledger.label]:  # its last run made a call
                 ledger.refresh()
             for call in cell.failed.get(ledger.label, ()):
                 ledger.record(call)

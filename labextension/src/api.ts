@@ -1,7 +1,8 @@
 import { URLExt } from '@jupyterlab/coreutils';
 import { ServerConnection } from '@jupyterlab/services';
 
-const ABSENT = 'This needs the axon_nb server extension. Run `jupyter server extension enable axon_nb` and restart Jupyter.';
+const ABSENT =
+  'This needs the axon_nb server extension. Run `jupyter server extension enable axon_nb` and restart Jupyter.';
 
 let absent = false;
 

@@ -20,7 +20,7 @@ export type Action = keyof typeof ACTIONS;
 /** The line under an `%%axon` cell's text: its thread, its mark, and what can be done with its answers. */
 export class Bar extends Widget {
   private answers?: Answers;
-  /** The notebook's path and the turn that `answers` were asked for. */
+  /** The notebook's path, the turn and the run that `answers` were asked for. */
   private listed = '';
   private drawn = '';
   private inView = false;
@@ -159,6 +159,8 @@ export class Bar extends Widget {
       return ['stale', 'A cell above on this thread has changed. Run this cell to follow it.'];
     } else if (run?.stale) {
       return ['stale', 'This recorded answer was given for other data.'];
+    } else if (!shown.reply?.model) {
+      return ['', '']; // a `--notes` cell asks no model
     }
     return run?.asked
       ? ['live', 'The model was asked when this cell last ran.']

@@ -2,8 +2,8 @@ import { LabIcon } from '@jupyterlab/ui-components';
 
 function icon(name: string, shapes: string): LabIcon {
   const style = 'class="jp-icon3" style="fill:none" stroke="#616161" stroke-width="2" stroke-linejoin="round"';
-  const svgstr = `<svg xmlns="http://www.w3.org/2000/svg" width="16" viewBox="0 0 24 24"><g ${style}>${shapes}</g></svg>`;
-  return new LabIcon({ name: `axon-nb:${name}`, svgstr });
+  const frame = 'xmlns="http://www.w3.org/2000/svg" width="16" viewBox="0 0 24 24"';
+  return new LabIcon({ name: `axon-nb:${name}`, svgstr: `<svg ${frame}><g ${style}>${shapes}</g></svg>` });
 }
 
 export const threadsIcon = icon(

@@ -9,15 +9,21 @@ import { type Hooks, mount, type State, type View } from '../../axon_nb/views/st
 import { post, projectOf, queue } from './api';
 import { showOver } from './dialog';
 import { iconButton, threadsIcon } from './icons';
-import { insert, jump } from './placing';
+import { HAS_TABS, insert, jump } from './placing';
 
 // Notebook 7 has no workspace to keep this in. Session storage outlives a reload in both.
 const SAVED = `axon-nb:panel:${PageConfig.getBaseUrl()}`;
 
+interface Saved {
+  project?: string;
+  state?: State;
+  open?: boolean;
+}
+
 /** The threads of the current notebook's project. It asks the server nothing until it is shown. */
 class Panel extends Widget {
   private view?: View;
-  private saved = JSON.parse(sessionStorage.getItem(SAVED) ?? '{}') as { project?: string; state?: State };
+  private readonly saved = JSON.parse(sessionStorage.getItem(SAVED) ?? '{}') as Saved;
   private readonly host = document.createElement('div');
   private readonly inTurn = queue();
 
@@ -43,10 +49,26 @@ class Panel extends Widget {
         void this.follow();
       }
     });
+    if (HAS_TABS && this.saved.open) {
+      void app.restored.then(() => {
+        this.open();
+      });
+    }
+  }
+
+  open(): void {
+    if (!this.isVisible) {
+      this.app.shell.activateById(this.id);
+    }
   }
 
   protected onAfterShow(): void {
+    this.save({ open: true });
     void this.follow();
+  }
+
+  protected onAfterHide(): void {
+    this.save({ open: false });
   }
 
   private readonly hooks: Hooks = {
@@ -91,7 +113,7 @@ class Panel extends Widget {
     });
   }
 
-  private save(change: typeof this.saved): void {
+  private save(change: Saved): void {
     sessionStorage.setItem(SAVED, JSON.stringify(Object.assign(this.saved, change)));
   }
 
@@ -118,9 +140,7 @@ export const panel: JupyterFrontEndPlugin<void> = {
     restorer?.add(widget, widget.id);
 
     const show = (state?: State) => {
-      if (!widget.isVisible) {
-        app.shell.activateById(widget.id);
-      }
+      widget.open();
       return widget.follow(state);
     };
     app.commands.addCommand('axon-nb:threads', {

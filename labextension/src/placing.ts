@@ -7,7 +7,7 @@ import type { NotebookPanel } from '@jupyterlab/notebook';
 import { read } from './reading';
 
 // Notebook 7 has a browser tab for each notebook, and does not select the cell that its address names.
-const HAS_TABS = !!PageConfig.getOption('notebookPage');
+export const HAS_TABS = !!PageConfig.getOption('notebookPage');
 const LINKED = new URLSearchParams(location.hash.slice(1)).get('cell-id');
 
 async function select(panel: NotebookPanel, index: number): Promise<void> {

@@ -102,7 +102,8 @@ def recorded(number):
     text = ask(f"Question {number}")
     anchor = f"turn{number - 1}" if number else None
     call = {"thread": "t", "branch": "main", "kind": "turn", "anchor": anchor, "turn": f"turn{number}"}
-    data = {"text/plain": "Answer", MIME: {"version": 1, "calls": [call | {"source": source_hash(text)}]}}
+    call |= {"source": source_hash(text), "reply": {"model": "m"}}
+    data = {"text/plain": "Answer", MIME: {"version": 1, "calls": [call]}}
     return new_code_cell(text, outputs=[new_output("display_data", data)])
 
 

@@ -52,7 +52,9 @@ def test_panel_search_jump_and_continue(model, lab):
     expect(panel.get_by_role("alert")).to_contain_text("Open a notebook")
     assert page.evaluate("window.ran") is None
 
-    with page.expect_response(lambda r: "/workspaces/" in r.url and "notebook:a b/" in (r.request.post_data or "")):
+    with page.expect_response(
+        lambda r: "/workspaces/" in r.url and "notebook:a b/" in (r.request.post_data or "")
+    ):
         panel.get_by_text("Go to cell").click()
     assert active(page) == ["a b/é.ipynb", ask("A", f'thread="{name}"')]
     lab.open(path="a b/é.ipynb")
@@ -103,7 +105,7 @@ def test_notebook_7_under_a_base_url(model, lab, monkeypatch, tmp_path):
     search(page, "walrus")
 
     lab.open(["1"], "b.ipynb")
-    lab.command("axon-nb:threads")
+    expect(page.locator("#axon-panel .ax-open")).to_contain_text("walrus")
     with page.expect_popup() as popup:
         page.locator("#axon-panel").get_by_text("Go to cell").click()
     assert active(popup.value) == ["a.ipynb", ask("A")]

@@ -291,8 +291,9 @@ class Lab:
         if self.server is None:
             return
         # The server stops its kernels when it is asked to end; a stuck one is killed along with them.
-        self.server.terminate()
         try:
+            if self.server.poll() is None:
+                self.server.terminate()
             self.server.wait(30)
         except psutil.TimeoutExpired:
             for process in [*self.server.children(), self.server]:

@@ -1,0 +1,59 @@
+"""The demo notebooks, as a reader meets them."""
+
+import shutil
+import sys
+from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
+
+import nbformat
+import psutil
+import pytest
+
+from tests.support.kernels import cli
+
+NOTEBOOKS = Path(__file__).parents[1] / "notebooks"
+STARTER = "SmolLM2-1.7B-Instruct"
+
+
+@pytest.mark.parametrize("name", ["quickstart", "research", "report", "teaching"])
+def test_it_replays_on_an_empty_store_with_no_model(name):
+    path = Path(shutil.copy(NOTEBOOKS / f"{name}.ipynb", "."))
+    said = cli("run", path, "--check").stdout
+    assert "0 asked" in said and ": 0 replayed" not in said
+    cells = [cell for cell in nbformat.read(path, 4).cells if cell.cell_type == "code"]
+    assert not any("model=" in cell.source for cell in cells)
+    assert STARTER in str([cell.outputs for cell in cells])
+
+
+def test_the_report_is_published_without_its_code():
+    shutil.copy(NOTEBOOKS / "report.ipynb", ".")
+    assert "0 asked" in cli("run", "report.ipynb", "-o", "report.html", "--no-input").stdout
+    page = Path("report.html").read_text(encoding="utf-8")
+    assert STARTER in page and "3,400" in page and "idxmax" not in page
+
+
+def test_the_demo_replays_and_an_edited_cell_asks_the_starter_model(lab, use_model, monkeypatch):
+    with ThreadPoolExecutor() as pool:  # Playwright has this thread's event loop
+        pool.submit(use_model, "local").result()
+    monkeypatch.delenv("AXON_MODEL")
+    with monkeypatch.context() as patch:  # the fixture's options, given to `axon demo`
+        popen, demo = psutil.Popen, [sys.executable, "-m", "axon_nb", "demo"]
+        patch.setattr(psutil, "Popen", lambda command, **options: popen([*demo, *command[3:]], **options))
+        lab.start()
+    lab.visit("")
+    lab.page.wait_for_function("window.jupyterapp.shell.currentWidget?.context?.path === 'quickstart.ipynb'")
+    book = lab.open(path="quickstart.ipynb")
+    answers = [text for text in book.run_all() if " / " in text and "replayed" in text]
+    assert len(answers) == 5 and not any(" live " in text or "Error" in text for text in book.texts())
+
+    at = book.ids().index("memory")
+    source, saved = book.js("return cells[arg].sharedModel.source", at), book.text(at)
+    book.edit(at, "%%axon thread=trip temperature=0 max_tokens=16\nWhich city am I visiting? One word.")
+    answer = book.run(at)
+    assert "Lisbon" in answer and STARTER in answer and " live " in answer
+
+    diff = book.ids().index("diff")
+    book.edit(diff, "%axon diff trip")
+    assert "Which city" in book.run(diff)
+    book.edit(at, source)
+    assert book.run(at).splitlines()[0] == saved.splitlines()[0] and "replayed" in book.text(at)

@@ -6,10 +6,10 @@ from playwright.sync_api import expect
 from axon_nb import axon
 from tests.support.browsing import grow, research
 from tests.support.kernels import LOAD
-from tests.support.lab import write_json
+from tests.support.lab import TIMEOUT, write_json
 from tests.support.views import HOSTILE
 
-expect.set_options(timeout=20_000)
+expect.set_options(timeout=TIMEOUT * 1000)
 
 
 def click(view, name):
@@ -94,7 +94,7 @@ def test_the_timeline_and_the_diff_by_mouse_and_keyboard(lab):
     expect(view.locator(".ax-title")).to_contain_text("version 3")
     assert axon.library.list()[0]["description"] == "Two\nlines"
 
-    view = book.cell(2).locator(".jupyter-widgets .axon-view")
+    view = book.cell(2).locator(".axon-widget .axon-view")
     rows = view.locator(".ax-row")
     expect(rows).to_have_count(25)
     click(view, "Older")

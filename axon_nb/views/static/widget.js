@@ -70,6 +70,7 @@ function initialize({ model }) {
 }
 
 function render({ model, el }) {
+  el.classList.add("axon-widget");
   el.innerHTML = model.get("still");
   return mount(el, { transport: transportOf(model), state: model.get("view") }).dispose;
 }

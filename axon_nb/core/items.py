@@ -36,6 +36,7 @@ TEXT_TYPES = {
 ARTIFACTS = (*TEXT_TYPES, "image", "audio", "video", "file")
 KINDS = (*ARTIFACTS, "memory", "skill", "rubric", "project")
 SCOPES = ("thread", "project", "global")
+TOOLS = ("write_artifact", "write_table", "edit_artifact", "read_artifact")
 NAME = r"\w(?:[\w.-]{0,98}\w)?"
 
 _SUFFIXES = {".md": "document", ".txt": "document", ".html": "page", ".htm": "page", ".geojson": "map"}

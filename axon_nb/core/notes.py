@@ -1,7 +1,7 @@
 """The Context Document and summaries, which are `note` entries, so that each branch has its own.
 
 A `document` note replaces the Context Document, and an `addition` extends it. A summary turn hangs beside
-the line, under the last turn that it covers, and holds the document at that point and a `summary` note.
+the line, under the last turn that it covers, and holds the notes that stand there, and a `summary` note.
 """
 
 from collections.abc import Iterable
@@ -17,9 +17,9 @@ MAX_NOTE = 200_000
 NoteType = Literal["document", "addition", "summary"]
 
 
-def note(kind: NoteType, text: str, author: str, by_user: bool = False) -> Entry:
+def note(kind: NoteType, text: str, author: str, users: bool = False) -> Entry:
     """What a user wrote is a participant's message. What a model wrote is derived from the thread."""
-    return Entry("note", text, author, {"type": kind, **({"participant": "user"} if by_user else {})})
+    return Entry("note", text, author, {"type": kind, **({"participant": "user"} if users else {})})
 
 
 def edits(turns: Iterable[Turn]) -> list[Entry]:
@@ -29,11 +29,22 @@ def edits(turns: Iterable[Turn]) -> list[Entry]:
     ]
 
 
-def document(changes: Iterable[Entry]) -> str:
-    lines: list[str] = []
+def by_user(entry: Entry) -> bool:
+    return "participant" in entry.data
+
+
+def standing(changes: Iterable[Entry]) -> list[Entry]:
+    """A new document replaces what its author could see, and not facts drawn later from earlier turns."""
+    kept: list[Entry] = []
     for change in changes:
-        lines = [*(lines if change.data["type"] == "addition" else ()), change.text.strip()]
-    return "\n".join(filter(None, lines))
+        if change.data["type"] == "document":
+            kept = [old for old in kept if old.time > change.time and not by_user(old)]
+        kept.append(change)
+    return kept
+
+
+def document(changes: Iterable[Entry]) -> str:
+    return "\n".join(filter(None, (change.text.strip() for change in standing(changes))))
 
 
 def summary(turn: Turn | None) -> str:

@@ -6,7 +6,7 @@ import json
 import math
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
-from datetime import UTC, date, datetime
+from datetime import date, datetime
 from typing import TYPE_CHECKING, Any
 
 from axon_nb.core.errors import UsageError
@@ -30,9 +30,15 @@ def _number(value: Any) -> float:
 
 
 def _moment(value: Any) -> str:
-    """A time that has a zone is kept in UTC."""
-    time = datetime.fromisoformat(str(value))
-    return (time.astimezone(UTC).replace(tzinfo=None) if time.tzinfo else time).isoformat()
+    if (time := datetime.fromisoformat(str(value))).tzinfo:
+        raise ValueError
+    return time.isoformat()
+
+
+def _instant(value: Any) -> str:
+    if not (time := datetime.fromisoformat(str(value))).tzinfo:
+        raise ValueError
+    return time.isoformat()
 
 
 # For each type: how a value is checked, and what pandas and SQL call it.
@@ -43,11 +49,13 @@ TYPES: dict[str, tuple[Callable[[Any], Any], str, str]] = {
     "boolean": (lambda value: {"true": True, "false": False}[str(value).lower()], "boolean", "BOOLEAN"),
     "date": (lambda value: date.fromisoformat(str(value)).isoformat(), "datetime64[s]", "DATE"),
     "datetime": (_moment, "datetime64[us]", "TIMESTAMP"),
+    "zoned datetime": (_instant, "datetime64[us, UTC]", "TIMESTAMPTZ"),
 }
 _INFERRED = {
     "integer": "integer",
     "floating": "number",
     "mixed-integer-float": "number",
+    "decimal": "number",
     "boolean": "boolean",
     "date": "date",
     "datetime": "datetime",
@@ -71,6 +79,8 @@ class Table:
         import pandas as pd
 
         frame = pd.DataFrame(self.rows, columns=list(self.columns), dtype=object)
+        for name in (name for name, kind in self.columns.items() if kind == "zoned datetime"):
+            frame[name] = pd.to_datetime(frame[name], utc=True, format="ISO8601")
         return frame.astype({name: TYPES[kind][1] for name, kind in self.columns.items()})
 
     def to_csv(self, guarded: bool = True) -> str:
@@ -144,14 +154,16 @@ def parse(text: str) -> Table:
 
 
 def from_frame(frame: "pd.DataFrame") -> Table:
-    """An index that says something becomes columns."""
+    """An index other than 0, 1, 2, ... becomes columns."""
     import pandas as pd
 
-    if any(frame.index.names) or not pd.api.types.is_integer_dtype(frame.index):
+    if any(frame.index.names) or not frame.index.equals(pd.RangeIndex(len(frame))):
         frame = frame.reset_index(allow_duplicates=True)
-    columns = {
-        str(name): _INFERRED.get(pd.api.types.infer_dtype(values), "text") for name, values in frame.items()
-    }
+    columns = {}
+    for name, column in frame.items():
+        values = column.dropna().astype(object)
+        kind = _INFERRED.get(pd.api.types.infer_dtype(values), "text")
+        columns[str(name)] = "zoned datetime" if kind == "datetime" and values.iloc[0].tzinfo else kind
     if len(columns) != len(frame.columns):
         raise UsageError("The table has two columns of one name. Rename one.")
     return make(columns, frame.astype(object).where(frame.notna(), None).to_numpy().tolist())

@@ -126,7 +126,8 @@ def _plan(
 
 def admitted(seat: Seat, questions: list[Question]) -> list[Question]:
     """Refuse a call that the thread cannot take, before it is paid for."""
-    check_writer(seat.mirror.meta, seat.site.branch, seat.site.session)
+    if questions[0].said.kind != "artifact":
+        check_writer(seat.mirror.meta, seat.site.branch, seat.site.session)
     return for_thread(questions, seat.mirror.name, seat.mirror.meta.get("agent"))
 
 

@@ -4,6 +4,7 @@ import asyncio
 import time
 from collections.abc import Callable, Iterator
 from dataclasses import replace
+from itertools import groupby
 
 from axon_nb import settings
 from axon_nb.agent import window
@@ -21,6 +22,8 @@ KEPT = 0.25
 PIECE = 0.35
 DOCUMENT = 0.25
 SUMMARY = 0.08
+SMALLEST = 200
+"""The characters of the smallest piece."""
 
 SYSTEM = "You keep exact notes on a conversation. You never invent anything."
 FACTS = (
@@ -66,7 +69,8 @@ def _groups(turns: list[Turn], size: float) -> Iterator[list[Turn]]:
     group: list[Turn] = []
     used = 0
     for turn in turns:
-        if group and used + tokens(turn.entries) > size:
+        is_edit = any(map(notes.by_user, notes.edits([turn])))  # it must come after the facts before it
+        if group and (is_edit or used + tokens(turn.entries) > size):
             yield group
             group, used = [], 0
         group.append(turn)
@@ -84,20 +88,20 @@ class _Writer:
     async def summarise(self, memory: Memory) -> Turn:
         started, facts, summary = time.perf_counter(), list[str](), notes.summary(memory.summary)
         text = await asyncio.to_thread(self._transcript, memory.history)
-        step = max(1, int(len(text) * min(1, PIECE * self._limit / window.estimate(text))))
-        for piece in (text[at : at + step] for at in range(0, len(text), step)):
-            facts += (await self._ask(FACTS.format(text=piece), PIECE)).splitlines()
+        for piece in self._pieces(text, PIECE):
+            facts += await self._listed(FACTS, piece)
             before = f"Summary so far:\n{summary}\n\n" if summary else ""
-            summary = await self._ask(SUMMARISE.format(text=f"{before}Conversation:\n{piece}"), SUMMARY)
-        lines = [
-            *memory.document.splitlines(),
-            *(f for f in facts if f.strip(" -.*").upper() not in ("", "NONE")),
-        ]
-        document = "\n".join(reversed(dict.fromkeys(reversed(lines))))  # a repeat counts where it came last
-        if window.estimate(document) > DOCUMENT * self._limit:
-            document = await self._ask(CONDENSE.format(text=document), DOCUMENT)
+            summary, _ = await self._ask(SUMMARISE.format(text=f"{before}Conversation:\n{piece}"), SUMMARY)
+        kept = [replace(note, id=new_id()) for note in notes.standing(notes.edits(memory.turns))]
+        if facts:
+            kept.append(notes.note("addition", "\n".join(facts), self._model))
+        if (
+            window.estimate("\n".join(note.text for note in kept if not notes.by_user(note)))
+            > DOCUMENT * self._limit
+        ):
+            kept = await self._condensed(kept)
         return Turn(
-            (notes.note("document", document, self._model), notes.note("summary", summary, self._model)),
+            (*kept, notes.note("summary", summary, self._model)),
             memory.recent[-1].id,
             author=settings.author(),
             model=self._model or None,
@@ -107,6 +111,38 @@ class _Writer:
             request_hash=notes.SUMMARY,
             batch=new_id(),
         )
+
+    def _pieces(self, text: str, share: float) -> list[str]:
+        """They end between lines or words, so that no figure is split."""
+        size = max(SMALLEST, int(len(text) * min(1, share * self._limit / window.estimate(text))))
+        return _split(text, size)
+
+    async def _listed(self, prompt: str, text: str) -> list[str]:
+        """A reply that was cut off would lose facts or end in half a figure, so the text is split."""
+        reply, is_cut = await self._ask(prompt.format(text=text), PIECE)
+        lines = reply.splitlines()[: -1 if is_cut else None]
+        if is_cut and len(text) > 2 * SMALLEST and len(set(lines)) > len(lines) / 2:  # else it was looping
+            return [
+                line for half in _split(text, len(text) * 2 // 3) for line in await self._listed(prompt, half)
+            ]
+        lines = [line for line in lines if line.strip(" -.*").upper() not in ("", "NONE")]
+        return list(reversed(dict.fromkeys(reversed(lines))))  # a repeat counts where it came last
+
+    async def _condensed(self, kept: list[Entry]) -> list[Entry]:
+        """What the user wrote stays word for word."""
+        shorter = []
+        for is_users, group in groupby(kept, notes.by_user):
+            run = list(group)
+            if not is_users:
+                text = "\n".join(note.text for note in run)
+                lines = [
+                    line
+                    for piece in self._pieces(text, PIECE)
+                    for line in await self._listed(CONDENSE, piece) or [piece]
+                ]
+                run = [replace(run[-1], text=min(text, "\n".join(lines), key=len))]
+            shorter += run
+        return shorter
 
     def _transcript(self, turns: list[Turn]) -> str:
         lines = []
@@ -118,11 +154,20 @@ class _Writer:
                 lines.append(f"[attached: {file['name']}]\n{text}")
         return "\n".join(lines)
 
-    async def _ask(self, prompt: str, share: float) -> str:
+    async def _ask(self, prompt: str, share: float) -> tuple[str, bool]:
+        """The reply, and whether the token limit cut it."""
         # A hosted model's replies are short beside its window, and a cap would count its hidden reasoning.
         cap = {"max_tokens": int(share * self._limit), "temperature": 0} if self._limit <= 32_768 else {}
         plain = {"history": (), "tools": (), "schema": None, "summarised": (), "settings": cap}
         draft = Draft()
         await ask(replace(self._request, prompt=Entry("user", prompt), system=SYSTEM, **plain), draft)  # type: ignore[arg-type]
         self._usage, self._model = self._usage + draft.usage, draft.model or ""
-        return Turn(draft.entries).text.strip()
+        return Turn(draft.entries).text.strip(), bool(draft.meta.get("cut"))
+
+
+def _split(text: str, size: int) -> list[str]:
+    pieces, start = [], 0
+    while len(text) - start > size:
+        ends = (text.rfind(gap, start + size // 2, start + size) + 1 for gap in "\n ")
+        pieces.append(text[start : (start := next(filter(None, ends), start + size))])
+    return [*pieces, text[start:]] if text else []

@@ -14,6 +14,7 @@ from axon_nb.store.ops import threads
 from axon_nb.threads import asking
 from axon_nb.threads.activity import Activity
 from axon_nb.threads.agents import Agent
+from axon_nb.threads.library.tools import Shelf
 from axon_nb.threads.questions import Question, checked
 from axon_nb.threads.seats import Seat
 from axon_nb.threads.setups import Setup
@@ -23,7 +24,7 @@ MAX_DEPTH = 3
 _depth = ContextVar("depth", default=0)
 
 
-def as_tool(agent: Agent, seat: Seat, question: Question) -> tools.Tool:
+def as_tool(agent: Agent, seat: Seat, question: Question, shelf: Shelf) -> tools.Tool:
     async def delegate(context: tools.ToolContext, task: str) -> tools.ToolOutput:
         if _depth.get() >= MAX_DEPTH:
             raise UsageError(f"Agents may call agents {MAX_DEPTH} deep. Do this task yourself.")
@@ -57,6 +58,12 @@ def as_tool(agent: Agent, seat: Seat, question: Question) -> tools.Tool:
             )
         finally:
             _depth.reset(token)
+        for item in result.artifacts:  # the caller's turn is the one that a notebook records
+            content = (
+                await asyncio.to_thread(getattr, item, "data") if "blob" in item.entry.data else item.text
+            )
+            facts = {key: item.entry.data.get(key) for key in ("description", "media_type")}
+            await asyncio.to_thread(shelf.put, context.draft, item.name, item.kind, content, **facts)
         return tools.ToolOutput(result.text, data={"thread": name, "thread_id": thread_id})
 
     delegate.__name__ = "ask_" + re.sub(r"\W", "_", agent.name, flags=re.ASCII)[:50]

@@ -5,7 +5,6 @@ from dataclasses import dataclass, replace
 from itertools import islice
 from typing import TYPE_CHECKING, Any
 
-from axon_nb.core import notes
 from axon_nb.core.errors import UsageError
 from axon_nb.core.items import Item
 from axon_nb.core.results import Result
@@ -172,13 +171,7 @@ class Thread(Sender):
     @property
     def note_versions(self) -> list[Entry]:
         """The Context Document after each change on this branch, oldest first."""
-        line = [turn.id for turn in self.turns]
-        ids = (each for turn in line for each in (turn, *self.mirror.tree.answers(turn, notes.SUMMARY)[-1:]))
-        versions: list[Entry] = []
-        for change in notes.edits(self.mirror.turns(list(ids))):
-            text = notes.document([*versions[-1:], change])
-            versions.append(replace(change, text=text, data={"type": "document"}))
-        return versions
+        return memory.versions(self.mirror, self.find())
 
     def set_notes(self, text: str) -> Result:
         """Replace the Context Document. The edit is a turn, so it branches and replays like any other."""

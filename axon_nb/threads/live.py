@@ -96,6 +96,10 @@ async def _ask(seat: Seat, parent: str | None, question: Question, draft: Draft)
     if draft.blobs:
         await asyncio.to_thread(prepared.shelf.collect, draft)
     notices = [MISSING_CONTEXT] * any(turn.status == "placeholder" for turn in prepared.memory.recent)
+    if prepared.limit and prepared.beside > prepared.limit:  # some servers cut such a request without a word
+        notices.append(
+            f"The prompt alone may be over the model's limit of {prepared.limit:,} tokens. Send less."
+        )
     if summarised:
         notices.append(
             f"To fit the model's limit, earlier turns ({summarised:,}) now go as a summary and the Context"

@@ -1,6 +1,6 @@
 """What a request holds of its thread: the Context Document, a summary of older turns, and the recent ones."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from axon_nb.agent import window
 from axon_nb.core import notes
@@ -36,9 +36,7 @@ class Memory:
         """
         changes = notes.edits(self.turns)
         settled = len(notes.edits([self.summary] if self.summary else []))
-        settled = max(
-            [settled, *(at for at, change in enumerate(changes, 1) if "participant" in change.data)]
-        )
+        settled = max([settled, *(at for at, change in enumerate(changes, 1) if notes.by_user(change))])
         parts = {DOCUMENT: notes.document(changes[:settled]), EARLIER: notes.summary(self.summary)}
         return "\n\n".join(f"{title}\n{text}" for title, text in parts.items() if text)
 
@@ -59,6 +57,23 @@ def recall(mirror: Mirror, tip: str | None, limit: int | None) -> Memory:
                     break
             recent.append(turn)
         return Memory(summary, mirror.turns(recent[::-1]))
+
+
+def versions(mirror: Mirror, tip: str | None) -> list[Entry]:
+    """The whole Context Document after each turn or compaction that changed it."""
+    with mirror.lock:
+        line = mirror.tree.path(tip)
+        turns = mirror.turns(
+            [each for at in line for each in (at, *mirror.tree.answers(at, notes.SUMMARY)[-1:])]
+        )
+    found: list[Entry] = []
+    changes: list[Entry] = []
+    for turn in turns:
+        if new := notes.edits([turn]):
+            changes = notes.standing(new if turn.request_hash == notes.SUMMARY else [*changes, *new])
+            if (text := notes.document(changes)) != (found[-1].text if found else ""):
+                found.append(replace(new[-1], text=text, data={"type": "document"}))
+    return found
 
 
 def tokens(entries: tuple[Entry, ...]) -> int:

@@ -128,7 +128,7 @@ def noted(kind: notes.NoteType, text: object) -> Question:
         raise UsageError(
             f"The Context Document takes up to {notes.MAX_NOTE:,} characters. Attach more as a file."
         )
-    return Question(notes.note(kind, text, settings.author(), by_user=True), told=True)
+    return Question(notes.note(kind, text, settings.author(), users=True), told=True)
 
 
 def for_thread(questions: list[Question], thread: str, agent: str | None) -> list[Question]:

@@ -130,7 +130,7 @@ def _tools(seat: Seat, question: Question, shelf: Shelf, model: str) -> list[too
         if isinstance(tool, Agent):
             from axon_nb.threads.delegation import as_tool
 
-            tool = as_tool(tool, seat, question)
+            tool = as_tool(tool, seat, question, shelf)
         if tool == ARTIFACTS:
             offered += shelf.tools()
         elif tool == SKILLS:

@@ -1,6 +1,7 @@
 import io
 import json
 from datetime import date
+from decimal import Decimal
 from pathlib import Path
 
 import pandas as pd
@@ -222,3 +223,29 @@ def test_a_notebook_with_a_library_replays_here_and_on_an_empty_store(model, not
     asked = len(model.requests)
     book.run_all()
     assert "0 asked" in cli("run", book.save(), "--check").stdout and len(model.requests) == asked
+
+
+def test_a_saved_frame_keeps_its_index_numbers_and_zones(store):
+    moments = pd.to_datetime(["2027-01-01 00:30", None]).tz_localize("Europe/Oslo")
+    frame = pd.DataFrame(
+        {"x": [Decimal("-1.50"), None], "c": pd.Categorical([1, 2]), "at": moments}, index=[2020, 2021]
+    )
+    saved = axon.library.save("gdp", frame)
+    assert json.loads(saved.to_json())[0] == {
+        "index": 2020,
+        "x": -1.5,
+        "c": 1,
+        "at": "2027-01-01T00:30:00+01:00",
+    }
+    assert saved.to_dataframe()["at"][0] == moments[0]
+
+
+def test_erasure_reaches_the_calls_that_read_an_artifact(model, store):
+    thread = axon.thread("t")
+    model.script(
+        *write("doc", "SECRET"), *calls(("read_artifact", {"name": "doc"})), *write("doc", "SECRET 2")
+    )
+    first, *_ = (thread.request_sync("Go", tools="artifacts") for _ in range(3))
+    thread.redact(first)
+    thread.request_sync("Next", tools="artifacts")
+    assert "SECRET" not in str(model.requests[-1])

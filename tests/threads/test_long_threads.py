@@ -93,3 +93,28 @@ def test_users_read_and_edit_notes(thread, model):
     thread.request_sync("B", system="S")
     assert [(role, text) for role, text, _ in preview.messages] == model.said()
     assert "- one\n- two" in sent(model) and "of 2,000" in cli("context", "t").stdout
+
+
+def test_compaction_keeps_a_users_edits_in_order_and_loses_nothing_to_them(thread, model):
+    thread.request_sync("The valuation is $8B.")
+    thread.add_note("- The valuation is $5.5B.")
+    compact(thread, 1)
+    assert thread.notes == "- The valuation is $8B.\n- The valuation is $5.5B."
+    thread.request_sync("The fee is $3.")
+    for _ in range(4):
+        thread.append(FILLER)
+    thread.set_notes("- Plan")  # it replaces the valuations, and its author has not seen the fee there
+    compact(thread, 2)
+    assert thread.notes == "- The fee is $3.\n- Plan" and thread.notes in sent(model)
+
+
+def test_a_list_of_facts_that_was_cut_off_is_asked_for_in_halves(thread, model):
+    def brief(request):
+        reply = note_taker(request)
+        return Reply(reply[:-4], cut=True) if reply.count("$") > 1 else reply
+
+    model.default = brief
+    for text in ("A is $5.5B.", FILLER, FILLER, "B is $7.25B."):
+        thread.request_sync(text)
+    compact(thread, 2)
+    assert thread.notes == "- A is $5.5B.\n- B is $7.25B."

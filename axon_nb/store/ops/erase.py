@@ -5,6 +5,7 @@ import json
 from axon_nb.core import notes
 from axon_nb.core.errors import UsageError
 from axon_nb.core.hashing import MARK
+from axon_nb.core.items import TOOLS
 from axon_nb.core.turns import Json
 from axon_nb.store.db import Db, operation
 from axon_nb.store.ops import items, threads
@@ -110,6 +111,7 @@ def _drop_derived(db: Db, turn_id: str, later: list[str]) -> list[str]:
                 key,
             )
     within = "seq IN (SELECT seq FROM axon_turns WHERE id = ANY(?))"
+    _blank_artifact_tools(db, within, later, {row[0] for row in db.all(names, turn_id)})
     addition = json.dumps(notes.note("addition", "", "").data)
     db.run(f"DELETE FROM axon_entries WHERE {within} AND kind = 'note' AND data = ?", later, addition)
     call = f'%"name": "{notes.TOOL}"%'
@@ -127,6 +129,26 @@ def _drop_derived(db: Db, turn_id: str, later: list[str]) -> list[str]:
         for at, request, meta in beside
         if request == notes.SUMMARY or json.loads(meta).get("purpose") in reviews
     ]
+
+
+def _blank_artifact_tools(db: Db, within: str, later: list[str], names: set[str]) -> None:
+    """The calls that read or rewrote these artifacts hold their text too."""
+    used = f"SELECT seq, pos, kind, text, data FROM axon_entries WHERE {within} AND kind LIKE 'tool%'"
+    calls = set()
+    for seq, pos, kind, text, stored in sorted(db.all(used, later)) if names else ():
+        data = json.loads(stored)
+        call = seq, data.get("call_id")
+        if (
+            kind == "tool_call"
+            and data.get("name") in TOOLS
+            and any(
+                json.dumps(name, ensure_ascii=escaped) in text for name in names for escaped in (True, False)
+            )
+        ):
+            calls.add(call)
+        if call in calls:
+            blank = "{}" if kind == "tool_call" else "(erased)"
+            db.run("UPDATE axon_entries SET text = ? WHERE seq = ? AND pos = ?", blank, seq, pos)
 
 
 def _remove_content(db: Db, ids: list[str], author: str) -> None:

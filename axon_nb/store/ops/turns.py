@@ -109,7 +109,7 @@ def commit(
         "SELECT thread_id, committed_at, landed, head FROM axon_turns WHERE id = ?", turn["id"]
     ):
         return _repeat(db, thread_id, turn, first[0])
-    if landing == "head":
+    if landing == "head" and any(entry["kind"] != "artifact" for entry in turn["entries"]):
         threads.check_writer(meta, branch, bool(turn["meta"].get("session")))
     if "agent" not in meta and (agent := turn["settings"].get("agent")) and turn["status"] == "complete":
         db.run(

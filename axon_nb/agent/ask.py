@@ -6,7 +6,7 @@ import importlib
 from collections.abc import AsyncIterator
 
 from axon_nb.agent import local, names
-from axon_nb.agent.request import Request, check_settings
+from axon_nb.agent.request import Request, cannot_draw, check_settings
 from axon_nb.core.draft import Draft
 
 _imported = False
@@ -16,6 +16,8 @@ async def ask(request: Request, draft: Draft) -> None:
     """Stream the reply into `draft`, or raise an AxonError. What was written before a failure stays."""
     draft.model = names.canonical(request.model)
     check_settings(request.settings)
+    if request.draws and local.is_local(request.model):  # before it is downloaded
+        raise cannot_draw(draft.model)
     async with _reach(request, draft) as (target, instructions):
         await _import()
         from axon_nb.agent import turn

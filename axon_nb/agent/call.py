@@ -13,7 +13,7 @@ from pydantic_ai.messages import ModelResponse
 from pydantic_ai.models import Model, ModelRequestParameters
 from pydantic_ai.settings import ModelSettings
 
-from axon_nb.agent import budget, failures, prices
+from axon_nb.agent import budget, failures, images, prices
 from axon_nb.agent.history import Context
 from axon_nb.agent.names import Target
 from axon_nb.agent.request import LIMITS, Request
@@ -33,6 +33,7 @@ class Caller:
     def __init__(self, target: Target, model: Model, request: Request, draft: Draft) -> None:
         self._target = target
         self._model = model
+        self._request = request
         self._draft = draft
         self._hold_text = request.schema is not None
         settings = {
@@ -59,10 +60,15 @@ class Caller:
                 failure = failures.classify(error)
             else:
                 transcript.finish(response)
+                images.record(response, self._request, self._draft)
                 if parameters.function_tools:
                     transcript.add_calls(response)
                 return response
-            await self._recover(failure, next(attempts), transcript.shown)
+            if parameters.output_mode == "native" and failures.rejects_schema(failure):
+                # The instructions hold the schema too, and the answer is checked here in any case.
+                parameters = replace(parameters, output_mode="text", output_object=None)
+            else:
+                await self._recover(failure, next(attempts), transcript.shown)
 
     async def _stream(
         self, context: Context, parameters: ModelRequestParameters, transcript: Transcript
@@ -72,6 +78,8 @@ class Caller:
         read = prices.tokens(context.characters + instructions + tools)
         allowed = self._settings.get("max_tokens", ASSUMED_OUTPUT_TOKENS)
         estimate = self._estimate(read, allowed)
+        if parameters.native_tools:
+            estimate = (estimate or 0.0) + prices.IMAGE_DOLLARS
         may_grow = estimate and "max_tokens" not in self._settings
         async with budget.hold(estimate, self._draft.say) as held, contextlib.AsyncExitStack() as stack:
             waiting = f"Waiting for {self._target.name}"
@@ -128,5 +136,5 @@ class Caller:
         if self._target.embedded:
             usage = replace(usage, cost=0.0)
         assumed = self._estimate(usage.input_tokens or read, written) if usage.cost is None else None
-        budget.record(usage, assumed or 0.0)
+        budget.record(usage, (assumed or 0.0) + prices.unpriced_images(response) * prices.IMAGE_DOLLARS)
         self._draft.usage = self._usage = self._usage + usage

@@ -24,6 +24,12 @@ def classify(error: Exception) -> Exception:
     return error
 
 
+def rejects_schema(error: Exception) -> bool:
+    """Some servers have no JSON Schema mode, and others take only a part of JSON Schema."""
+    named = re.search("response.?format|schema|grammar|structured", _detail(error), re.IGNORECASE)
+    return bool(named) and isinstance(error, ai.ModelHTTPError) and error.status_code in (400, 422, 500, 501)
+
+
 def retry_delay(error: Exception, attempt: int) -> float | None:
     """Seconds to wait after this failure of attempt 1, 2, ..., or None if waiting will not help."""
     if not isinstance(error, _PASSING) or getattr(error, "provider_retry_hint", None) is False:

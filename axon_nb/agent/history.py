@@ -82,12 +82,24 @@ def _cached(turn: Turn, reader: Reader, load: Load) -> Context:
 
 def _convert(entries: Sequence[Entry], reader: Reader, load: Load) -> Context:
     entries = [entry for entry in entries if entry.kind in _SENT]
+    if any(entry.data.get("native") for entry in entries):
+        entries = list(_with_images_shown(entries))
+        reader = replace(reader, provider="")  # signatures and ids hold only beside the provider's own call
     if any(entry.kind.startswith("tool_") for entry in entries) and not (reader.tools and _paired(entries)):
         entries = [_as_text(entry) for entry in entries]
         reader = replace(reader, provider="", tools=False)  # signed thinking belongs with the real calls
     attached = [files.contents(entry, reader.media_types, load) for entry in entries]
     characters = sum(len(entry.text) for entry in entries) + sum(map(files.size, itertools.chain(*attached)))
     return Context(_merge(list(_messages(entries, attached, reader))), characters)
+
+
+def _with_images_shown(entries: Sequence[Entry]) -> Iterator[Entry]:
+    """Every API takes an image from the user. A model that read of a call would write one, and not draw."""
+    for entry in entries:
+        if not entry.data.get("native"):
+            yield entry
+        elif made := entry.data.get("files"):
+            yield Entry("user", "[You made this image.]", data={"files": made})
 
 
 def _paired(entries: Sequence[Entry]) -> bool:

@@ -1,5 +1,7 @@
 """What a call used and cost, from the prices that ship with genai-prices."""
 
+import contextlib
+
 from pydantic_ai.messages import ModelResponse
 from pydantic_ai.models import Model
 from pydantic_ai.usage import RequestUsage
@@ -7,6 +9,8 @@ from pydantic_ai.usage import RequestUsage
 from axon_nb.core.turns import UNKNOWN_USAGE, Usage
 
 _CHARACTERS_PER_TOKEN = 3
+IMAGE_DOLLARS = 0.25
+"""What the budget assumes for an image whose price is not known."""
 
 
 def tokens(characters: int) -> int:
@@ -28,7 +32,17 @@ def usage_of(response: ModelResponse) -> Usage:
     if response.state != "complete":  # the count of output tokens comes last
         return Usage(usage.input_tokens, None, usage.cache_read_tokens, None)
     cost = _cost(response) if usage.cost is None else float(usage.cost)
+    cost = None if unpriced_images(response) else cost
     return Usage(usage.input_tokens, usage.output_tokens, usage.cache_read_tokens, cost)
+
+
+def unpriced_images(response: ModelResponse) -> int:
+    """OpenAI bills its image tool outside the reply's usage. Google counts image tokens apart."""
+    count = max(len(response.images), sum(part.part_kind == "builtin-tool-call" for part in response.parts))
+    if count and getattr(response.usage, "output_image_tokens", 0):
+        with contextlib.suppress(LookupError, ValueError):
+            return 0 if getattr(response.cost().model_price, "output_image_mtok", None) else count
+    return count
 
 
 def _cost(response: ModelResponse) -> float | None:

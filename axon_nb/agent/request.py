@@ -47,9 +47,20 @@ class Request:
     summarised: Sequence[Turn] = ()
     max_steps: int = LIMITS["max_steps"]
 
+    @property
+    def draws(self) -> bool:
+        return any(tool.native for tool in self.tools)
+
     def limit(self, name: str) -> float:
         value: float = self.settings.get(name, self.max_steps if name == "max_steps" else LIMITS[name])
         return value
+
+
+def cannot_draw(model: str) -> UsageError:
+    return UsageError(
+        f"{model} cannot make images.\n"
+        "tools=image needs a model such as openai:gpt-6.1-sol or google:gemini-3.1-flash-image."
+    )
 
 
 def _number(value: object) -> bool:

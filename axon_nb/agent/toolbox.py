@@ -5,35 +5,45 @@ import contextlib
 import dataclasses
 import json
 import os
+from collections import Counter
 from collections.abc import AsyncIterator, Sequence
+from typing import Any
 
 from pydantic import BaseModel, ValidationError
 from pydantic_core import to_json
 
 from axon_nb.agent import schemas, secrets
 from axon_nb.agent.request import Request
-from axon_nb.agent.tools.base import Action, Tool, ToolContext, ToolOutput
+from axon_nb.agent.tools.base import Action, Tool, ToolContext, ToolOutput, off_loop
 from axon_nb.core.draft import Draft
 from axon_nb.core.errors import AxonError, BudgetError, UsageError
-from axon_nb.core.turns import Entry, Json
+from axon_nb.core.turns import Entry, Json, clean
 
 Actions = dict[str, tuple[Tool, Action]]
 MOST_FILES = 20
 MOST_BYTES = 20_000_000  # of all the files in one result
-REFUSED = "The user did not allow this call, so it was not run. Do not try it again."
+_RESERVED = {"files", "blobs", "provider", "participant", "native"}  # history reads these in an entry
+_DESCRIBED = ("pandas", "polars", "pyarrow", "numpy", "duckdb", "_duckdb", "matplotlib", "PIL")
+REFUSED = "The user did not allow this call, so it was not run. Do not try it again. They can give allow={}."
 
 
 @contextlib.asynccontextmanager
 async def opened(request: Request) -> AsyncIterator[Actions]:
     """In the order of their names, so that the request's prefix stays the same."""
     actions: Actions = {}
+    _check_distinct([tool.name for tool in request.tools])  # an approval goes by this name
     async with contextlib.AsyncExitStack() as stack:
         for tool in request.tools:
-            for action in await stack.enter_async_context(tool.open(request)):
-                if action.name in actions:
-                    raise UsageError(f"Two tools are named {action.name!r}. Rename one, or leave one out.")
-                actions[action.name] = tool, action
+            more = await stack.enter_async_context(tool.open(request))
+            _check_distinct([*actions, *(action.name for action in more)])
+            actions |= {action.name: (tool, action) for action in more}
         yield dict(sorted(actions.items()))
+
+
+def _check_distinct(names: list[str]) -> None:
+    for name, count in Counter(names).items():
+        if count > 1:
+            raise UsageError(f"Two tools are named {name!r}. Rename one, or leave one out.")
 
 
 async def run(calls: Sequence[Entry], actions: Actions, request: Request, draft: Draft) -> None:
@@ -69,12 +79,13 @@ async def _call(call: Entry, actions: Actions, context: ToolContext) -> ToolOutp
     except Exception as error:  # from a validator of the user's
         return failed(_describe(error))
     if action.shows and not await request.approve(tool.name, action.shows(arguments)):
-        return refused(REFUSED)
+        return refused(REFUSED.format(tool.name))
     context.draft.say(f"Running {name}")
     seconds = request.limit("tool_timeout")
     try:
         async with asyncio.timeout(seconds if tool.timed else None) as limit:
-            return _output(await action.run(context, arguments))
+            value = await action.run(context, arguments)
+            return await off_loop(lambda: _output(value))
     except BudgetError:
         raise
     except (Exception, SystemExit) as error:
@@ -89,7 +100,14 @@ def _describe(error: BaseException) -> str:
 def _output(value: object) -> ToolOutput:
     if isinstance(value, ToolOutput):
         files = [(str(name), str(media_type), bytes(content)) for name, media_type, content in value.files]
-        return ToolOutput(str(value.text), files, json.loads(json.dumps(value.data)))
+        if not isinstance(value.data, dict) or _RESERVED & value.data.keys():
+            raise UsageError(f"ToolOutput's data is a dict, without the keys {', '.join(sorted(_RESERVED))}.")
+        return ToolOutput(str(value.text), files, json.loads(to_json(value.data, inf_nan_mode="null")))
+    if type(value).__module__.partition(".")[0] in _DESCRIBED:  # their own text drops rows without a word
+        from axon_nb.context import describe
+
+        shown = describe("result", value)
+        return ToolOutput(shown.text, [(f.name, f.media_type, f.data) for f in shown.files if f.data])
     if isinstance(value, dict | list | tuple | BaseModel) or dataclasses.is_dataclass(value):
         with contextlib.suppress(ValueError):  # it holds something that JSON cannot
             return ToolOutput(to_json(value, fallback=str).decode())
@@ -110,10 +128,18 @@ def record(call: Entry, output: ToolOutput, request: Request, draft: Draft) -> N
             files.append({"name": secrets.hide(name), "media_type": media_type, "blob": blob, "text": None})
     if left := len(output.files) - len(files):
         text += f"\n[Files not kept: {left}. A result holds {MOST_FILES} files and {MOST_BYTES // 10**6} MB.]"
-    data = output.data | {"name": call.data["name"], "call_id": call.data["call_id"]}
+    data = _hidden(output.data) | {"name": call.data["name"], "call_id": call.data["call_id"]}
     if files:
-        data |= {"files": files, "blobs": [*data.get("blobs", ()), *(file["blob"] for file in files)]}
+        data |= {"files": files, "blobs": [file["blob"] for file in files]}
     draft.add(Entry("tool_result", text, call.data["name"], data))
+
+
+def _hidden(value: Any) -> Any:
+    if isinstance(value, dict):
+        return {_hidden(key): _hidden(each) for key, each in value.items()}
+    if isinstance(value, list):
+        return [_hidden(each) for each in value]
+    return clean(secrets.hide(value)) if isinstance(value, str) else value
 
 
 def _cut(text: str, limit: int) -> str:

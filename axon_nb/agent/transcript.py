@@ -1,8 +1,10 @@
 """A model's stream events as the entries of a draft."""
 
 from pydantic_ai.messages import (
+    FilePart,
     ModelResponse,
     ModelResponseStreamEvent,
+    NativeToolCallPart,
     PartDeltaEvent,
     PartStartEvent,
     TextPart,
@@ -47,6 +49,9 @@ class Transcript:
                 self._write(event.index, part.content, {})
             case PartStartEvent(part=ToolCallPart() as call):
                 self.characters += len(f"{call.tool_name}{call.args or ''}")
+            case PartStartEvent(part=NativeToolCallPart() | FilePart()):
+                self._shown.add(event.index)  # a retry would pay for the image again
+                self._draft.say("Making an image")
             case PartDeltaEvent(delta=ToolCallPartDelta() as more):
                 self.characters += len(str(more.args_delta or ""))
 

@@ -15,14 +15,15 @@ from pydantic_ai.messages import (
     UserPromptPart,
 )
 from pydantic_ai.models import ModelRequestParameters
+from pydantic_ai.native_tools import ImageGenerationTool
 from pydantic_ai.output import OutputObjectDefinition
 from pydantic_ai.profiles import ModelProfile
 from pydantic_ai.tools import ToolDefinition
 
-from axon_nb.agent import files, history, providers, schemas, toolbox
+from axon_nb.agent import files, history, images, providers, schemas, toolbox
 from axon_nb.agent.call import Caller
 from axon_nb.agent.names import Target
-from axon_nb.agent.request import Request
+from axon_nb.agent.request import Request, cannot_draw
 from axon_nb.core.draft import Draft
 from axon_nb.core.errors import ModelError, UsageError
 from axon_nb.core.turns import Entry, clean
@@ -68,6 +69,7 @@ class _Sender:
                 )
                 for name, (_, each) in actions.items()
             ],
+            native_tools=[ImageGenerationTool()] if self.request.draws else [],
         )
         # Many servers cannot call a tool while they are held to a schema.
         if schema and not actions and self.profile.get("supports_json_schema_output"):
@@ -78,8 +80,11 @@ class _Sender:
 
 async def run(request: Request, target: Target, system: str | None, draft: Draft) -> None:
     model = await providers.connect(target)
-    if request.tools and not (target.takes_tools and model.profile.get("supports_tools", True)):
-        raise UsageError(f"{target.name} cannot use tools. Choose another model, or leave tools= out.")
+    if request.draws and not images.can_draw(model.profile):
+        raise cannot_draw(target.name)
+    ours = ", ".join(tool.name for tool in request.tools if not tool.native)
+    if ours and not (target.takes_tools and model.profile.get("supports_tools", True)):
+        raise UsageError(f"{target.name} cannot use tools. Choose another model, or leave out {ours}.")
     sender = _Sender(request, target, system, model.system, model.profile)
     caller = Caller(target, model, request, draft)
     entries = [request.prompt]  # as the model sees them, with any answers that did not fit the schema
@@ -93,7 +98,8 @@ async def run(request: Request, target: Target, system: str | None, draft: Draft
                 await _use_tools(response, start, steps, actions, request, draft)
                 entries += draft.entries[start:]
                 continue
-            if not (text := response.text or "").strip():
+            text = response.text or ""
+            if not (text.strip() or (request.schema is None and images.drew(draft))):
                 raise ModelError(_why_empty(response, target))
             if request.schema is None:
                 draft.meta |= {"cut": True} if response.finish_reason == "length" else {}
@@ -110,6 +116,7 @@ async def _use_tools(
 ) -> None:
     """Past the last step, the model has one chance to answer."""
     calls = [entry for entry in draft.entries[start:] if entry.kind == "tool_call"]
+    calls = [call for call in calls if not call.data.get("native")]
     most, cut = request.limit("max_steps"), response.finish_reason == "length"
     if step <= most and not cut:
         return await toolbox.run(calls, actions, request, draft)
@@ -166,6 +173,8 @@ def _shown(context: history.Context, parameters: ModelRequestParameters) -> Iter
             "parameters": tool.parameters_json_schema,
         }
         yield "tool", json.dumps(fields, ensure_ascii=False)
+    for native in parameters.native_tools:
+        yield "tool", json.dumps({"type": native.kind})
     for part in (part for message in context.messages for part in message.parts):
         match part:
             case UserPromptPart():

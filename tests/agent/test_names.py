@@ -31,6 +31,11 @@ def test_the_model_set_beside_a_server_never_goes_elsewhere(chat, model, monkeyp
     assert (model.requests[-1].format, model.requests[-1].model) == ("chat", MODELS["anthropic"])
 
 
+def test_a_local_model_without_tools_is_not_asked(chat, embedded, model):
+    assert "cannot use tools" in chat.fail(model="local:any/model", tools=["sql"], kind=UsageError)
+    assert model.count == 0
+
+
 def test_a_server_with_no_model(chat, embedded, monkeypatch):
     monkeypatch.delenv("AXON_MODEL")
     assert "Set AXON_MODEL" in chat.fail(model="local", kind=UsageError)

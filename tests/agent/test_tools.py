@@ -1,33 +1,38 @@
-"""Each kind of tool, with real DuckDB, kernels and MCP servers."""
+"""Functions and the web as tools, and the limits on every tool."""
 
 import asyncio
-import socket
+import base64
+import json
 import subprocess
 import sys
 import threading
+from dataclasses import dataclass
 from http.server import BaseHTTPRequestHandler, HTTPServer
+from pathlib import Path
 
 import ddgs
-import duckdb
+import nbformat
 import pandas as pd
-import polars as pl
 import pytest
+from matplotlib.figure import Figure
 from pydantic_ai import _ssrf
 
-from axon_nb.agent.tools import MCP
-from tests.support.local import until
+from axon_nb.agent.tools import ToolOutput
+from axon_nb.core.errors import UsageError
+from axon_nb.core.turns import Entry, Turn
+from tests.support.kernels import cli, text_of
 from tests.support.servers import KEY, Reply
 
-FRAME = pd.DataFrame({"x": [1, 2]})
-SERVER = """
-import sys
-from mcp.server.mcpserver import MCPServer
-server = MCPServer("sums")
-@server.tool()
-def add(a: int, b: int) -> int:
-    return a + b
-server.run("streamable-http", host="127.0.0.1", port=int(sys.argv[1])) if sys.argv[1:] else server.run()
-"""
+PIXEL = "iVBORw0KGgoAAAANSUhEUgAAAAEAAAABCAYAAAAfFcSJAAAADUlEQVR42mNk+M9QDwADhgGAWjR9awAAAABJRU5ErkJggg=="
+FUNCTION = '''
+from axon_nb import ToolContext
+from axon_nb.agent.tools import resolve
+from axon_nb.core.hashing import digest
+def total(context: ToolContext, values: list[int], unit: str | None = "kg"):
+    """Add them up."""
+    return sum(values)
+print(digest(resolve(total).identity))
+'''
 
 
 def test_an_exception_is_a_result_without_keys(use):
@@ -48,65 +53,90 @@ def test_time_steps_and_interrupts(chat, model, use):
     with pytest.raises(TimeoutError):
         chat.run(asyncio.wait_for(chat.send(tools=[slow]), 1))
     assert [kind for kind, _ in chat.entries] == ["tool_call", "tool_result"]
+    chat.history[:] = [Turn((Entry("user", "Go"), *chat.draft.entries))]
+    model.script("again")
+    assert chat.ask(tools=[slow]) == "again" and "stopped" in model.requests[-1].exchanges[0][2]
 
 
-def test_sql_reads_only_the_named_tables(use, tmp_path):
-    tables = {"a": FRAME, "b": pl.DataFrame({"x": [3]}), "c": duckdb.sql("SELECT 4 x")}
-    query = "SELECT sum(x) s FROM (FROM a UNION FROM b UNION FROM c)"
-    assert use("sql", {"query": query}, variables=tables).text == "s\n10\n"
-    (tmp_path / "own.csv").write_text("x\n1\n")
-    for query in ('FROM "table"', "DROP VIEW a", f"FROM read_csv('{tmp_path / 'own.csv'}')"):
-        assert use("sql", {"query": query}, variables=tables).data["error"]
+def test_a_results_data_has_no_keys_and_cannot_break_the_thread(use):
+    def give(data):
+        return ToolOutput("ok", data=data)
+
+    assert use(give, {"data": {"deep": [{KEY: f"a {KEY}"}]}}).data["deep"] == [{"***": "a ***"}]
+    for data in ({"files": ["a.csv"]}, ["a"]):
+        result = use(give, {"data": data})
+        assert result.data["error"] and "files" not in result.data
 
 
-def test_a_workspace_follows_its_line(chat, use):
-    code = f"import os; y = int(df.x.sum()); print(y, {KEY!r} in os.environ.values()); _ = df.plot()"
-    result = use("python", {"code": code}, variables={"df": FRAME})
-    assert result.text == "3 False\n" and result.data["files"][0]["media_type"] == "image/png"
-    assert chat.asked == [("python", code)]
-    result = use("shell", {"command": "cp df.csv new.csv"}, variables={"df": FRAME})
-    assert [chat.blobs[hash] for hash in result.data["blobs"]] == [b"x\n1\n2\n"]
-    assert use("python", {"code": "y"}).text == "3\n"
-    chat.history.clear()
-    assert "NameError" in use("python", {"code": "y"}).text
-    assert "stopped after" in use("python", {"code": "while True: pass"}, tool_timeout=0.3).text
-    chat.allow = False
-    assert use("python", {"code": "1"}).data["refused"]
+def test_frames_and_figures_come_back_as_in_a_prompt(use):
+    def frame():
+        return pd.DataFrame({"x": range(100)})
+
+    def figure():
+        return Figure(figsize=(1, 1))
+
+    assert "\n50\n" in use(frame, {}).text
+    assert use(figure, {}).data["files"][0]["media_type"] == "image/png"
+
+
+def test_a_function_is_the_same_tool_wherever_it_is_defined(notebook):
+    book = notebook(FUNCTION, FUNCTION.replace("sum(", "max("))
+    _, in_lab, edited = book.run_all()
+    cli("run", book.save(), "-o", "ran.ipynb")
+    Path("job.py").write_text(f"from __future__ import annotations\n{FUNCTION}")
+    in_script = subprocess.check_output([sys.executable, "job.py"], text=True)
+    assert text_of(nbformat.read("ran.ipynb", 4).cells[1]) == in_script == in_lab != edited
+
+
+def test_a_model_without_tools_is_not_asked(chat, model):
+    message = chat.fail(model="google:gemini-3.1-flash-image", tools=["image", "sql"], kind=UsageError)
+    assert "cannot use tools" in message and "leave out sql." in message and model.count == 0
+
+
+@dataclass
+class City:
+    name: str
+    population: int
+
+
+def test_a_server_without_json_schema_is_asked_in_words(chat, model):
+    refusal = Reply(status=400, error="This response_format type is unavailable now")
+    model.default = lambda request: (
+        refusal if "response_format" in request else '{"name": "A", "population": 1}'
+    )
+    assert json.loads(chat.ask(schema=City)) == {"name": "A", "population": 1}
+    assert model.count == 2 and "population" in model.said()[0][1]
+    model.default = refusal
+    assert "unavailable" in chat.fail(schema=City) and model.count == 4
+
+
+def test_a_small_model_fills_a_schema(chat, small_model):
+    answer = chat.ask("Oslo has 700000 people.", model=small_model, schema=City, temperature=0, max_tokens=60)
+    assert json.loads(answer) == {"name": "Oslo", "population": 700000}
 
 
 def test_fetch_refuses_a_private_address(use, model):
     assert "private" in use("fetch", {"url": model.root}).text
 
 
-def test_mcp_over_both_transports(chat, use, tmp_path):
-    (script := tmp_path / "server.py").write_text(SERVER)
-    assert use(MCP([sys.executable, script]), {"a": 1, "b": 2}, "add").text == "3"
-    assert chat.asked[0][0] == "mcp"
-    with socket.create_server(("127.0.0.1", 0)) as free:
-        port = free.getsockname()[1]
-
-    def listening():
-        with socket.socket() as probe:
-            return probe.connect_ex(("127.0.0.1", port)) == 0
-
-    with subprocess.Popen([sys.executable, script, str(port)]) as process:
-        try:
-            until(listening, 15)
-            assert use(MCP(f"http://127.0.0.1:{port}/mcp"), {"a": 2, "b": 2}, "add").text == "4"
-        finally:
-            process.kill()
-
-
-def test_fetch_checks_the_address_after_a_redirect(use, monkeypatch):
+@pytest.fixture
+def site(monkeypatch):
     """Every name leads to this test's server, which passes for a public one on the first hop only."""
-    seen, first, private = [], [False], _ssrf.is_private_ip
+    first, private = [False], _ssrf.is_private_ip
+    pages = {
+        "/page": ("text/html", b"<title>Tea</title><p>It is <b>hot</b>.</p><script>unseen()</script>"),
+        "/a.png": ("image/png", base64.b64decode(PIXEL)),
+    }
 
-    class Redirect(BaseHTTPRequestHandler):
+    class Handler(BaseHTTPRequestHandler):
         def do_GET(self):
-            seen.append(self.path)
-            self.send_response(302)
+            server.seen.append(self.path)
+            kind, body = pages.get(self.path, ("text/plain", b""))
+            self.send_response(302 if self.path == "/outer" else 200 if body else 404)
             self.send_header("Location", f"http://inner.test:{server.server_port}/inner")
+            self.send_header("Content-Type", kind)
             self.end_headers()
+            self.wfile.write(body)
 
     async def resolver(name):
         return ["127.0.0.1"]
@@ -114,11 +144,30 @@ def test_fetch_checks_the_address_after_a_redirect(use, monkeypatch):
     monkeypatch.setenv("no_proxy", "*")
     monkeypatch.setattr(_ssrf, "resolve_hostname", resolver)
     monkeypatch.setattr(_ssrf, "is_private_ip", lambda ip: first.pop() if first else private(ip))
-    with HTTPServer(("127.0.0.1", 0), Redirect) as server:
+    with HTTPServer(("127.0.0.1", 0), Handler) as server:
+        server.seen, server.url = [], f"http://outer.test:{server.server_port}"
         threading.Thread(target=server.serve_forever, args=(0.01,), daemon=True).start()
-        result = use("fetch", {"url": f"http://outer.test:{server.server_port}/outer"})
+        yield server
         server.shutdown()
-    assert "private" in result.text and seen == ["/outer"]
+
+
+def test_fetch_checks_the_address_after_a_redirect(use, site):
+    assert "private" in use("fetch", {"url": f"{site.url}/outer"}).text and site.seen == ["/outer"]
+
+
+def test_fetch_reads_a_page(use, site):
+    text = use("fetch", {"url": f"{site.url}/page"}).text
+    assert text.startswith("Tea") and "It is **hot**." in text and "unseen" not in text
+
+
+def test_fetch_shows_an_image(use, site, model):
+    assert use("fetch", {"url": f"{site.url}/a.png"}).data["files"][0]["name"] == "a.png"
+    assert PIXEL in json.dumps(model.requests[-1])
+
+
+def test_fetch_reports_a_missing_page(use, site):
+    result = use("fetch", {"url": f"{site.url}/gone"})
+    assert result.data["error"] and "404" in result.text
 
 
 def test_search_lists_pages(use, monkeypatch):

@@ -29,6 +29,8 @@ class Reply:
     thinking: str | list[str] = ""
     signature: str = "c2lnbmF0dXJl"
     tools: list[tuple[str, dict]] = field(default_factory=list)  # (name, arguments)
+    images: list[bytes] = field(default_factory=list)  # PNGs that the provider made; b"" is a failed one
+    image_tokens: int = 0  # of the output, where Google reports them
     usage: tuple[int, int] | None = (10, 5)
     cached: int = 0
     cut: bool = False  # the token limit ended it
@@ -161,7 +163,7 @@ class ModelServer(ThreadingHTTPServer):
             reply = self._script.popleft() if self._script else self.default
         reply = reply(request) if callable(reply) else reply
         reply = replace(reply if isinstance(reply, Reply) else Reply(reply), number=number)
-        if reply.text is None and not reply.tools:
+        if reply.text is None and not (reply.tools or reply.images):
             asked = [text for role, text in request.said if role == "user"]
             reply.text = f"answer {number} to {asked[-1]}"
         return reply

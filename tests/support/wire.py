@@ -3,6 +3,7 @@
 Each function yields (is_content, event) pairs. The events after the last content are the stream's ending.
 """
 
+import base64
 import json
 
 
@@ -50,6 +51,11 @@ def responses(reply, model):
             yield True, event("reasoning_summary_text.delta", **place, delta=text)
         summary = [{"type": "summary_text", "text": "".join(reply.thoughts)}]
         yield False, finish({**item, "summary": summary, "encrypted_content": reply.signature})
+    for index, image in enumerate(reply.images):
+        item = {"type": "image_generation_call", "id": f"ig_{reply.number}_{index}", "status": "in_progress"}
+        yield False, event("output_item.added", item=item)
+        made = {"result": base64.b64encode(image).decode(), "output_format": "png", "revised_prompt": "A cat"}
+        yield True, finish(item | (made | {"status": "completed"} if image else {"status": "failed"}))
     if reply.chunks:
         item = {"type": "message", "id": f"msg_{reply.number}", "role": "assistant", "content": []}
         place = {"item_id": item["id"], "content_index": 0, "logprobs": []}
@@ -114,6 +120,9 @@ def google(reply, model):
 
     parts = [{"text": text} for text in reply.chunks]
     parts += [{"functionCall": {"id": id, "name": name, "args": args}} for id, name, args in reply.calls]
+    for image in reply.images:
+        inline = {"mimeType": "image/png", "data": base64.b64encode(image).decode()}
+        parts.append({"inlineData": inline, "thoughtSignature": reply.signature})
     if reply.thoughts and parts:
         parts[0]["thoughtSignature"] = reply.signature
     for part in [{"text": text, "thought": True} for text in reply.thoughts] + parts:
@@ -127,6 +136,9 @@ def google(reply, model):
             "cachedContentTokenCount": reply.cached,
             "totalTokenCount": read + written,
         }
+        if reply.image_tokens:
+            details = [{"modality": "IMAGE", "tokenCount": reply.image_tokens}]
+            last["usageMetadata"]["candidatesTokensDetails"] = details
     yield False, last
 
 

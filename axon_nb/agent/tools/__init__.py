@@ -5,7 +5,7 @@ import importlib
 from collections.abc import AsyncIterator
 from typing import TYPE_CHECKING
 
-from axon_nb.agent.tools.base import Action, Tool, ToolContext, ToolOutput, off_loop
+from axon_nb.agent.tools.base import IMAGE, Action, Tool, ToolContext, ToolOutput, off_loop
 from axon_nb.agent.tools.functions import from_function
 from axon_nb.agent.tools.servers import MCP
 from axon_nb.core.errors import UsageError, suggest
@@ -16,7 +16,7 @@ if TYPE_CHECKING:
 __all__ = ["BUILT_IN", "MCP", "Tool", "ToolContext", "ToolOutput", "resolve"]
 
 _MODULES = {"sql": "sql", "python": "workspace", "shell": "workspace", "search": "web", "fetch": "web"}
-BUILT_IN = tuple(_MODULES)
+BUILT_IN = (*_MODULES, IMAGE)
 
 
 def resolve(spec: object) -> Tool:
@@ -24,6 +24,8 @@ def resolve(spec: object) -> Tool:
         return spec
     if isinstance(spec, MCP):
         return Tool(spec.name, spec.identity, spec.open)
+    if isinstance(spec, str) and spec == IMAGE:
+        return Tool(IMAGE, {"name": IMAGE}, lambda request: contextlib.nullcontext(()), native=True)
     if isinstance(spec, str) and spec in BUILT_IN:
         return _built_in(spec)
     if callable(spec):

@@ -20,6 +20,8 @@ if TYPE_CHECKING:
 T = TypeVar("T")
 NAME_LENGTH = 64
 """With letters, digits, `_` and `-` only, this is the name that every provider accepts."""
+IMAGE = "image"
+"""The one tool that the provider runs. It has no actions here."""
 
 
 @dataclass(frozen=True)
@@ -67,6 +69,7 @@ class Tool:
     open: Callable[["Request"], AbstractAsyncContextManager[Sequence[Action]]] = field(repr=False)
     uses_variables: bool = False
     timed: bool = True
+    native: bool = False
 
 
 async def off_loop(work: Callable[[], T]) -> T:

@@ -87,16 +87,14 @@ def _signature(function: Function) -> tuple[inspect.Signature, bool]:
 
 
 def _type_name(parameter: inspect.Parameter) -> str:
-    """Python's versions print unions and generics differently, so only the source speaks for those."""
     annotation = parameter.annotation
-    if isinstance(annotation, str):
-        return annotation
-    return annotation.__name__ if isinstance(annotation, type) and annotation is not parameter.empty else ""
+    return annotation if isinstance(annotation, str) else getattr(annotation, "__name__", "")
 
 
 def _parameter(parameter: inspect.Parameter) -> list[str | None]:
+    """Only the source speaks for types: how they print depends on Python's version and on `__future__`."""
     plain = isinstance(parameter.default, str | int | float | None)  # other reprs may hold an address
-    return [parameter.name, _type_name(parameter), ascii(parameter.default) if plain else None]
+    return [parameter.name, ascii(parameter.default) if plain else None]
 
 
 def _source(function: Function) -> str | None:

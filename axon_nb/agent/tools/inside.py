@@ -1,35 +1,27 @@
 """What runs inside a workspace's kernel, beside the model's code."""
 
-import os
 import pickle
-import shutil
-import signal
 import subprocess
-import sys
-import threading
-import time
 from pathlib import Path
 from typing import Any
 
-
-def watch(parent: int, root: str) -> None:
-    """When the parent dies, end with every command that was started. On Windows, ipykernel watches."""
-
-    def wait() -> None:
-        while os.getppid() == parent:
-            time.sleep(0.3)
-        shutil.rmtree(root, ignore_errors=True)
-        os.killpg(0, signal.SIGKILL)
-
-    if sys.platform != "win32":
-        threading.Thread(target=wait, daemon=True).start()
+from axon_nb.context.files import is_a
 
 
 def receive(names: dict[str, Any], name: str, path: str, as_file: bool) -> None:
     value = pickle.loads(Path(path).read_bytes())
     if not as_file:
         names[name] = value
-    elif hasattr(value, "to_csv"):
+        return
+    if is_a(value, "pyarrow", "Table", "RecordBatch"):
+        value = value.to_pandas(integer_object_nulls=True)
+    elif is_a(value, "polars", "LazyFrame"):
+        value = value.collect()
+    elif is_a(value, "polars", "Series"):
+        value = value.to_frame()
+    elif is_a(value, "numpy", "ndarray"):  # its own text leaves values out
+        value = value.tolist()
+    if hasattr(value, "to_csv"):
         value.to_csv(f"{name}.csv", index=any(value.index.names))
     elif hasattr(value, "write_csv"):
         value.write_csv(f"{name}.csv")

@@ -6,7 +6,6 @@ import base64
 import os
 import re
 import shutil
-import signal
 import subprocess
 import sys
 import tempfile
@@ -22,6 +21,9 @@ from axon_nb.core.errors import UsageError
 from axon_nb.core.turns import Json
 
 INSIDE = "__import__('importlib').import_module('axon_nb.agent.tools.inside')"
+# Ends a process group and removes a folder, on a line of input or when its parent's end of the pipe closes.
+# A thread in the kernel could not while the model's code holds the GIL. On Windows, ipykernel watches.
+_WATCH = 'read line; kill -s KILL -- "-$0"; rm -rf -- "$1"'
 _COLOUR = re.compile(r"\x1b\[[0-9;]*m")
 
 
@@ -41,6 +43,7 @@ class Kernel:
         self.closed = False
         self._client: Any = None
         self._process: Any = None
+        self._watcher: subprocess.Popen[bytes] | None = None
         atexit.register(self.close)
 
     async def start(self) -> None:
@@ -51,10 +54,14 @@ class Kernel:
         quiet = subprocess.DEVNULL
         await self._manager.start_kernel(cwd=str(self.folder), env=env, stdout=quiet, stderr=quiet)
         self._process = self._manager.provisioner.process  # type: ignore[union-attr]
+        if os.name != "nt":
+            command = ["/bin/sh", "-c", _WATCH, str(self._process.pid), str(self.root)]
+            self._watcher = subprocess.Popen(
+                command, stdin=subprocess.PIPE, stdout=quiet, stderr=quiet, env=env, start_new_session=True
+            )
         self._client = self._manager.client()
         self._client.start_channels(stdin=False, hb=False, control=False)
         await self._client.wait_for_ready()
-        await self.run(f"{INSIDE}.watch({os.getpid()}, {str(self.root)!r})")
 
     async def run(self, code: str, keep: int = 10_000) -> ToolOutput:
         """The start and end of the output, `keep` characters of each, and the plots."""
@@ -94,11 +101,11 @@ class Kernel:
     def close(self) -> None:
         self.closed = True
         atexit.unregister(self.close)
-        if self._process and self._process.poll() is None:
-            if sys.platform == "win32":
-                self._process.kill()
-            else:
-                os.killpg(self._process.pid, signal.SIGKILL)
+        if watcher := self._watcher:
+            self._watcher = None
+            watcher.communicate(b"\n")
+        if self._process:
+            self._process.kill()
             self._process.wait()
         if client := self._client:
             self._client = None

@@ -8,6 +8,7 @@ import mimetypes
 import os
 import re
 import shlex
+import sys
 import tempfile
 from collections.abc import AsyncIterator, Mapping, Sequence
 from pathlib import PureWindowsPath
@@ -17,6 +18,7 @@ from urllib.parse import parse_qsl, urlsplit
 from axon_nb.agent import secrets
 from axon_nb.agent.tools.base import NAME_LENGTH, Action, ToolContext, ToolOutput, needs, off_loop
 from axon_nb.core.errors import UsageError
+from axon_nb.core.hashing import digest
 from axon_nb.core.turns import Json
 
 if TYPE_CHECKING:
@@ -30,20 +32,19 @@ START_SECONDS = 120
 class MCP:
     """An MCP server: a URL, or a command as one string or a list. It is connected for each turn.
 
-    `name` is what approvals and the request hash know it by, and `only` picks some of its tools.
-    `env`, `headers`, paths and the URL belong to the machine, and are never stored, hashed or shown.
+    `name` is what approvals and the request hash know it by. Without one, it is named by a hash of its URL
+    or command. `only` picks some of its tools. `env`, `headers` and the URL are never stored or shown.
     """
 
     def __init__(
         self,
         server: str | Sequence[str | os.PathLike[str]],
         *,
-        name: str = "mcp",
+        name: str | None = None,
         only: Sequence[str] | None = None,
         env: Mapping[str, str] | None = None,
         headers: Mapping[str, str] | None = None,
     ) -> None:
-        self.name = name
         self._only = None if only is None else sorted([only] if isinstance(only, str) else only)
         self._env, self._headers = dict(env or {}), dict(headers or {})
         self._url = server if isinstance(server, str) and re.match("https?://", server) else None
@@ -57,8 +58,17 @@ class MCP:
             raise UsageError('MCP takes a URL or a command, such as MCP("python server.py").')
         if self._env if self._url else self._headers:
             raise UsageError("env= is for an MCP server that is a command, and headers= for one at a URL.")
-        self._secrets = [*self._env.values(), *self._headers.values(), url.password or ""]
+        if not all(isinstance(value, str) for value in (*self._env.values(), *self._headers.values())):
+            raise UsageError("The values in an MCP server's env= and headers= must be text.")
+        command = ["python" if word == sys.executable else word for word in self._command]
+        self.name = name or f"mcp-{digest(self._url or command)[:8]}"
+        # A folder is no secret, and hiding it would spoil every path in a result.
+        self._secrets = [value for value in self._env.values() if not os.path.isdir(value)]  # noqa: PTH112
+        self._secrets += [*self._headers.values(), url.password or ""]
         self._secrets += [value for _, value in parse_qsl(url.query)]
+
+    def __str__(self) -> str:
+        return self.name
 
     def __repr__(self) -> str:
         return f"MCP(name={self.name!r})"

@@ -1,8 +1,10 @@
 """Read-only DuckDB over the tables that a cell names."""
 
+import asyncio
 import csv
 import io
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
+from importlib.util import find_spec
 from typing import Any
 
 import duckdb
@@ -14,10 +16,12 @@ from axon_nb.context.files import is_a
 from axon_nb.core.errors import UsageError
 
 ROWS = 200
+COLUMNS = 100
 _CLOSED: dict[str, Any] = {
     "enable_external_access": False,
     "autoinstall_known_extensions": False,
     "autoload_known_extensions": False,
+    "allow_persistent_secrets": False,
     "temp_directory": "",
 }
 
@@ -28,12 +32,54 @@ def sql_action(request: Request) -> Action:
     async def sql(query: str) -> str:
         """Run one DuckDB SELECT query, and get its rows as CSV."""
         connection = duckdb.connect(config=_CLOSED)
+        work = asyncio.ensure_future(off_loop(lambda: _query(connection, tables, query)))
         try:
-            return await off_loop(lambda: _query(connection, tables, query))
+            return await asyncio.shield(work)
         finally:
-            connection.interrupt()
+            _stop(connection, work)
 
-    return action(sql, f"The tables are: {', '.join(sorted(tables)) or 'none'}.")
+    listed = "; ".join(f"{name} ({_columns(tables[name])})" for name in sorted(tables))
+    return action(sql, f"The tables are: {listed or 'none. The user must name a frame in this message'}.")
+
+
+def _stop(connection: duckdb.DuckDBPyConnection, work: asyncio.Future[str]) -> None:
+    """DuckDB forgets an interrupt that comes before its query has begun."""
+    if not work.done():
+        connection.interrupt()
+        work.get_loop().call_later(0.05, _stop, connection, work)
+    elif not work.cancelled():
+        work.exception()  # so that asyncio does not report it
+
+
+class _Stream:
+    """A table that DuckDB reads a batch at a time, without pyarrow."""
+
+    def __init__(self, table: Callable[[], Any]) -> None:
+        self._table = table
+
+    def __arrow_c_stream__(self, requested_schema: object = None) -> Any:
+        return self._table().__arrow_c_stream__()
+
+
+def _readable(table: Any) -> Any:
+    if isinstance(table, duckdb.DuckDBPyRelation):  # it is another connection's, and streams only once
+        return _Stream(lambda: table.project("*"))
+    if is_a(table, "pandas", "DataFrame") and any(table.index.names):
+        return table.reset_index(allow_duplicates=True)  # DuckDB would drop it
+    if is_a(table, "polars", "DataFrame", "LazyFrame") and not find_spec("pyarrow"):
+        frame = table.lazy().collect()
+        return _Stream(lambda: frame)
+    return table
+
+
+def _columns(table: Any) -> str:
+    if is_a(table, "polars", "LazyFrame"):
+        names = table.collect_schema().names()
+    elif is_a(table, "pandas", "DataFrame"):
+        names = [*filter(None, table.index.names), *table.columns]
+    else:
+        names = getattr(table, "column_names", None) or table.columns
+    return ", ".join(map(str, names[:COLUMNS])) + ", ..." * (len(names) > COLUMNS)
 
 
 def _is_table(value: object) -> bool:
@@ -51,12 +97,23 @@ def _query(connection: duckdb.DuckDBPyConnection, tables: Mapping[str, Any], que
     statements = connection.extract_statements(query)
     if [statement.type for statement in statements] != [duckdb.StatementType.SELECT]:
         raise UsageError("Give exactly one SELECT query: the tables are read-only.")
-    for name, table in tables.items():
-        if isinstance(table, duckdb.DuckDBPyRelation):  # it belongs to another connection
-            table = table.df()
-        elif is_a(table, "pandas", "DataFrame") and any(table.index.names):
-            table = table.reset_index(allow_duplicates=True)  # DuckDB would drop it
-        connection.register(name, table)
+    used = {name: table for name, table in tables.items() if name.casefold() in query.casefold()}
+    relations = [name for name, table in used.items() if isinstance(table, duckdb.DuckDBPyRelation)]
+    for name, table in used.items():
+        connection.register(name, _readable(table))
+    try:
+        return _rows(connection, query)
+    except duckdb.Error as error:
+        if "ResourceInUse" not in str(error):
+            raise
+    for number, name in enumerate(relations):  # a connection gives one stream at a time, and this needs two
+        connection.view(name).create(copy := f"_copy_{number}")
+        connection.unregister(name)
+        connection.table(copy).create_view(name)
+    return _rows(connection, query)
+
+
+def _rows(connection: duckdb.DuckDBPyConnection, query: str) -> str:
     found = connection.sql(query)
     rows = found.limit(ROWS + 1).project("COLUMNS(*)::VARCHAR").fetchall()
     text = io.StringIO()

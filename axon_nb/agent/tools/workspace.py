@@ -1,6 +1,7 @@
 """The `python` and `shell` tools. A workspace holds only the effects of calls on its branch's line."""
 
 import asyncio
+import contextlib
 import hashlib
 import mimetypes
 import weakref
@@ -106,7 +107,12 @@ async def _copy_in(space: _Workspace, request: Request, as_files: bool) -> None:
 
 def _listing(folder: Path) -> dict[Path, tuple[int, int]]:
     paths = (path for path in folder.rglob("*") if path.is_file() and not path.is_symlink())
-    return {path: (path.stat().st_size, path.stat().st_mtime_ns) for path in paths}
+    found = {}
+    for path in paths:
+        if not any(part.startswith((".", "__pycache__")) for part in path.relative_to(folder).parts):
+            with contextlib.suppress(FileNotFoundError):  # a command may still be running
+                found[path] = (stat := path.stat()).st_size, stat.st_mtime_ns
+    return found
 
 
 def _changed(folder: Path, before: dict[Path, tuple[int, int]]) -> tuple[list[tuple[str, str, bytes]], int]:

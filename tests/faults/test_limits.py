@@ -1,0 +1,34 @@
+"""The stated limits that are cheap to reach: each takes its size, and refuses one more."""
+
+import pytest
+
+from axon_nb import axon
+from axon_nb.context import describe
+from axon_nb.context.readers import from_bytes
+from axon_nb.core import mentions
+from axon_nb.core.errors import UsageError
+from axon_nb.notebook import lines
+
+
+def nested(depth):
+    return [nested(depth - 1)] if depth else 0
+
+
+LIMITS = {
+    "prompt": (10_000_000, lambda n: axon.append("a" * n, thread="t")),
+    "notes": (200_000, lambda n: axon.thread("t").set_notes("a" * n)),
+    "name": (200, lambda n: axon.append("a", thread="a" * n)),
+    "memory": (2_000, lambda n: axon.library.remember("a" * n)),
+    "criteria": (30, lambda n: axon.library.rubric("r", {f"c{i}": "good" for i in range(n)})),
+    "mentions": (100, lambda n: mentions.find(" ".join(f"@a{i}" for i in range(n)))),
+    "first line": (100_000, lambda n: lines.options("system=".ljust(n, "a"))),
+    "nesting": (100, lambda n: describe("x", nested(n))),
+    "attached text": (10_000_000, lambda n: from_bytes("a.txt", b"a" * n)),
+}
+
+
+def test_each_limit_is_exact_and_named():
+    for limit, use in LIMITS.values():
+        assert use(limit)
+        with pytest.raises(UsageError, match=f"{limit:,}"):
+            use(limit + 1)

@@ -32,7 +32,7 @@ system="..."    instructions for this cell
 into=NAME       bind the result to a variable; str(NAME) is its text
 attach=A,B      files, URLs or variables to send along
 tools=A,B       functions, agents, MCP servers, sql, python, shell, search, fetch,
-                artifacts, skills, notes
+                image, artifacts, skills, notes
 allow=A,B       the tools that may run code without asking
 variables=A,B   variables for the tools, beyond those that the prompt names
 agent=NAME      an agent of yours or of axon.toml

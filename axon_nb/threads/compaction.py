@@ -3,6 +3,7 @@
 import asyncio
 import time
 from collections.abc import Callable, Iterator
+from contextlib import suppress
 from dataclasses import replace
 from itertools import groupby
 
@@ -150,8 +151,9 @@ class _Writer:
             if entry.kind not in ("thinking", "error", "note", "artifact"):
                 lines.append(f"{entry.data.get('participant') or entry.kind}: {entry.text}")
             for file in entry.data.get("files", ()):
-                text = self._request.load(file["text"]).decode() if file.get("text") else ""
-                lines.append(f"[attached: {file['name']}]\n{text}")
+                lines.append(f"[attached: {file['name']}]")
+                with suppress(KeyError):  # an imported turn may lack its bytes
+                    lines += [self._request.load(file["text"]).decode()] if file["text"] else []
         return "\n".join(lines)
 
     async def _ask(self, prompt: str, share: float) -> tuple[str, bool]:

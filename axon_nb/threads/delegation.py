@@ -2,7 +2,6 @@
 
 import asyncio
 import re
-from contextvars import ContextVar
 from dataclasses import replace
 
 from axon_nb import settings
@@ -17,29 +16,19 @@ from axon_nb.threads.agents import Agent
 from axon_nb.threads.library.tools import Shelf
 from axon_nb.threads.questions import Question, checked
 from axon_nb.threads.seats import Seat
-from axon_nb.threads.setups import Setup
 from axon_nb.threads.sites import Site
 
 MAX_DEPTH = 3
-_depth = ContextVar("depth", default=0)
 
 
 def as_tool(agent: Agent, seat: Seat, question: Question, shelf: Shelf) -> tools.Tool:
     async def delegate(context: tools.ToolContext, task: str) -> tools.ToolOutput:
-        if _depth.get() >= MAX_DEPTH:
+        if len(question.setup.callers) >= MAX_DEPTH:
             raise UsageError(f"Agents may call agents {MAX_DEPTH} deep. Do this task yourself.")
         site, mine = seat.site, question.setup
-        setup = Setup(
-            mine.scope,
-            stated_model=mine.model or mine.stated_model,
-            allow=mine.allow,
-            variables=mine.variables,
-            instructions=mine.instructions,
-            standing=mine.standing,
-        )
         asked = Question(
             Entry("user", checked(task), mine.agent.name if mine.agent else settings.author()),
-            await asyncio.to_thread(setup.with_agent, agent),
+            await asyncio.to_thread(mine.delegated, agent),
         )
         name = f"{seat.mirror.name[:120]}/{agent.name[:60]}-{new_id()[:6]}"
         link = {"parent": seat.mirror.id, "asked_by": question.said.id}
@@ -51,13 +40,11 @@ def as_tool(agent: Agent, seat: Seat, question: Question, shelf: Shelf) -> tools
                 context.draft.say(f"{agent.name}: {activity.status or 'working…'}") if _ is None else None
             )
         )
-        token = _depth.set(_depth.get() + 1)
-        try:
-            result = await asking.ask(
-                Site(site.location, site.project, name, MAIN, "auto", None, activity, thread_id), [asked]
-            )
-        finally:
-            _depth.reset(token)
+        there = Site(site.location, site.project, name, MAIN, "auto", None, activity, thread_id)
+        result = await asking.ask(there, [asked])
+        context.draft.meta.setdefault("delegated", []).extend(
+            [result.usage.cost, *result.turn.meta.get("delegated", ())]
+        )
         for item in result.artifacts:  # the caller's turn is the one that a notebook records
             content = (
                 await asyncio.to_thread(getattr, item, "data") if "blob" in item.entry.data else item.text

@@ -100,6 +100,13 @@ async def _ask(seat: Seat, parent: str | None, question: Question, draft: Draft)
         notices.append(
             f"The prompt alone may be over the model's limit of {prepared.limit:,} tokens. Send less."
         )
+    if refused := sorted({entry.data["name"] for entry in draft.entries if entry.data.get("refused")}):
+        notices.append(
+            f"{', '.join(refused)} was not approved, and did not run. allow= lets a tool run unasked."
+        )
+    if costs := draft.meta.get("delegated"):
+        spent = "an unknown amount" if None in costs else f"${sum(costs):,.4f}"
+        notices.append(f"The agents that this turn called cost {spent} more, on their own threads.")
     if summarised:
         notices.append(
             f"To fit the model's limit, earlier turns ({summarised:,}) now go as a summary and the Context"

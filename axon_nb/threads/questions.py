@@ -13,7 +13,8 @@ from axon_nb.core.hashing import digest
 from axon_nb.core.templates import Template
 from axon_nb.core.turns import Entry, Json, clean
 from axon_nb.threads import setups
-from axon_nb.threads.setups import Scope, Setup
+from axon_nb.threads.scopes import Scope
+from axon_nb.threads.setups import Setup
 
 if TYPE_CHECKING:
     from axon_nb.context import File

@@ -15,8 +15,8 @@ from axon_nb.threads.library import bringing
 from axon_nb.threads.library.tools import Shelf, skills_tool
 from axon_nb.threads.memory import Memory
 from axon_nb.threads.questions import Question, with_files
+from axon_nb.threads.scopes import ARTIFACTS, NOTES, SKILLS
 from axon_nb.threads.seats import Seat
-from axon_nb.threads.setups import ARTIFACTS, NOTES, SKILLS
 
 _compacting: dict[tuple[int, str], asyncio.Lock] = defaultdict(asyncio.Lock)
 
@@ -123,7 +123,11 @@ def _remembered(rows: list[Json]) -> str:
 def _tools(seat: Seat, question: Question, shelf: Shelf, model: str) -> list[tools.Tool]:
     """A model that has tools also keeps notes, unless it is a small local one, which they would distract."""
     named = question.setup.tools
-    if named and NOTES not in named and not local.is_local(model):
+    if (
+        any(not getattr(tool, "native", False) for tool in named)
+        and NOTES not in named
+        and not local.is_local(model)
+    ):
         named = (*named, NOTES)
     offered = []
     for tool in named:

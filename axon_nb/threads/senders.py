@@ -16,7 +16,8 @@ from axon_nb.threads import asking, frames, loop, mapping, projects, questions, 
 from axon_nb.threads.activity import Activity
 from axon_nb.threads.books import current_folder, current_project, host
 from axon_nb.threads.questions import Question
-from axon_nb.threads.setups import Scope, stated
+from axon_nb.threads.scopes import Scope
+from axon_nb.threads.setups import stated
 from axon_nb.threads.sites import Site
 
 if TYPE_CHECKING:

@@ -3,19 +3,17 @@
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
-from pathlib import Path, PurePath
 from typing import TYPE_CHECKING, Any
 
 from axon_nb import settings
-from axon_nb.agent import tools
 from axon_nb.agent.request import SETTINGS, check_settings
 from axon_nb.core.errors import UsageError, suggest
 from axon_nb.core.hashing import digest
 from axon_nb.core.turns import Json, clean
 from axon_nb.store import connect
 from axon_nb.store.ops import items as index
-from axon_nb.threads import agents
 from axon_nb.threads.agents import Agent
+from axon_nb.threads.scopes import SKILLS, Scope, listed, name_of
 from axon_nb.threads.sites import Site
 
 if TYPE_CHECKING:
@@ -26,17 +24,6 @@ OPTIONS = (
     *("thread", "branch", "after", "model", "system", "n", "fresh", "raw"),
     *("agent", "attach", "tools", "allow", "variables", "schema"),
 )
-OURS = NOTES, ARTIFACTS, SKILLS = "notes", "artifacts", "skills"
-"""The tools that work on the thread and its library."""
-
-
-@dataclass(frozen=True)
-class Scope:
-    """Where the names in a call's options are looked up."""
-
-    site: Site
-    folder: Path
-    names: Mapping[str, Any] = field(repr=False)
 
 
 @dataclass(frozen=True)
@@ -45,6 +32,7 @@ class Setup:
 
     `model` is the one that the call or its agent names, and `stated_model` that of `%axon config`.
     `instructions` are the project's, and `standing` its approved memories and skills, as index rows.
+    `callers` are the agents that this one works for.
     """
 
     scope: Scope | None = None
@@ -62,6 +50,7 @@ class Setup:
     pinned: tuple["File", ...] = ()
     instructions: str = ""
     standing: Sequence[Json] = ()
+    callers: tuple[str, ...] = ()
 
     @cached_property
     def identity(self) -> Json:
@@ -71,7 +60,7 @@ class Setup:
             "named": self.named,
             "sample": self.sample,
             "files": [[file.name, file.identity] for file in (*self.pinned, *self.files)],
-            "tools": [_identity(tool) for tool in self.tools],
+            "tools": [self._identity_of(tool) for tool in self.tools],
             "allow": self.allow,
             "schema": self.shown.get("schema"),
             "agent": self.agent and [self.agent.name, self.agent.instructions],
@@ -86,13 +75,24 @@ class Setup:
             stated["skills"] = {
                 skill.name: [skill.text, skill.entry.data.get("resources", {})] for skill in skills
             }
-        if self.variables and any(
-            getattr(tool, "uses_variables", isinstance(tool, Agent)) for tool in self.tools
-        ):
+        if self.variables and any(getattr(tool, "uses_variables", False) for tool in self.tools):
             from axon_nb import context
 
             stated["variables"] = {name: context.digest(value) for name, value in self.variables.items()}
         return {key: value for key, value in stated.items() if value}
+
+    def _identity_of(self, tool: Any) -> Any:
+        if not isinstance(tool, Agent):
+            return getattr(tool, "identity", tool)
+        if tool.name in self.callers:
+            return tool.name
+        return [tool.description, self.delegated(tool).identity]
+
+    def delegated(self, agent: Agent) -> "Setup":
+        """What an agent that this call offers as a tool is run with."""
+        shared = ("scope", "allow", "variables", "instructions", "standing")
+        base = Setup(**{name: getattr(self, name) for name in shared}, callers=(*self.callers, agent.name))
+        return replace(base, stated_model=self.model or self.stated_model).with_agent(agent)
 
     @cached_property
     def shown(self) -> Json:
@@ -103,7 +103,7 @@ class Setup:
 
             shown["schema"] = schemas.identity(self.schema)
         if self.tools:
-            shown["tools"] = [getattr(tool, "name", tool) for tool in self.tools]
+            shown["tools"] = [name_of(tool) for tool in self.tools]
         if self.agent:
             shown |= {"agent": self.agent.name, "instructions": self.agent.instructions}
         return shown
@@ -116,23 +116,23 @@ class Setup:
     def with_agent(self, agent: object) -> "Setup":
         """The call's own model and settings come before the agent's."""
         assert self.scope is not None
-        found = agents.find(agent, self.scope.site.project, self.scope.folder)
+        found = self.scope.agent(agent)
         scope = replace(
             self.scope,
             folder=found.folder or self.scope.folder,
             names={} if found.folder else self.scope.names,
         )
         check(found.settings)
-        pinned, variables = _attached(found.context, scope)
-        own = _tools(found.tools, scope)
-        taken = {getattr(tool, "name", tool) for tool in self.tools}
+        pinned, variables = scope.attached(found.context)
+        own = scope.tools(found.tools)
+        taken = {name_of(tool) for tool in self.tools}
         return replace(
             self,
             agent=found,
             model=self.model or found.model,
             named={name: _plain(value) for name, value in found.settings.items()} | self.named,
-            tools=(*(tool for tool in own if getattr(tool, "name", tool) not in taken), *self.tools),
-            allow=tuple(sorted({*self.allow, *_listed(found.allow)})),
+            tools=(*(tool for tool in own if name_of(tool) not in taken), *self.tools),
+            allow=tuple(sorted({*self.allow, *scope.allowed(found.allow, own)})),
             variables=variables | dict(self.variables),
             pinned=(*self.pinned, *pinned),
         )
@@ -144,7 +144,7 @@ def stated(options: Mapping[str, Any], scope: Scope | None) -> list[Setup]:
     named = defaults | {name: value for name, value in options.items() if value is not None}
     given = {name: named.pop(name) for name in OPTIONS if name in named and name != "system"}
     check(named)
-    models, samples = _listed(given.get("model", ())) or [None], given.get("n", 1)
+    models, samples = listed(given.get("model", ())) or [None], given.get("n", 1)
     if "model" in given and not all(model and isinstance(model, str) for model in models):
         raise UsageError(
             "model takes a name such as anthropic:claude-sonnet-5-6, or several with commas between."
@@ -155,14 +155,15 @@ def stated(options: Mapping[str, Any], scope: Scope | None) -> list[Setup]:
     plain = {name: _plain(value) for name, value in named.items()}
     setup = Setup(scope, None, settings.stated.get("model"), plain, fresh=bool(given.get("fresh")))
     if scope:
-        files, variables = _attached(given.get("attach", ()), scope)
+        files, variables = scope.attached(given.get("attach", ()))
+        offered = scope.tools(given.get("tools", ()))
         setup = replace(
             setup,
             files=files,
-            tools=_tools(given.get("tools", ()), scope),
-            allow=tuple(sorted(map(str, _listed(given.get("allow", ()))))),
-            variables=variables | _variables(given.get("variables", {}), scope),
-            schema=_schema(given.get("schema"), scope),
+            tools=offered,
+            allow=tuple(sorted(scope.allowed(given.get("allow", ()), offered))),
+            variables=variables | scope.variables(given.get("variables", {})),
+            schema=scope.schema(given.get("schema")),
         )
         setup = _with_project(setup, scope.site)
     if "agent" in given:
@@ -204,96 +205,3 @@ def _plain(value: Any) -> Any:
     if isinstance(value, float) and value.is_integer():
         return int(value)
     return clean(value) if isinstance(value, str) else list(value) if isinstance(value, tuple) else value
-
-
-def _listed(value: Any) -> list[Any]:
-    if isinstance(value, str):
-        return [item.strip() for item in value.split(",")]
-    return list(value) if isinstance(value, list | tuple | set) else [value]
-
-
-def _identity(tool: Any) -> Any:
-    if isinstance(tool, Agent):
-        return [tool.name, tool.instructions, tool.model, tool.description]
-    return getattr(tool, "identity", tool)
-
-
-def _tools(specs: Any, scope: Scope) -> tuple[Any, ...]:
-    found = []
-    for spec in _listed(specs):
-        if isinstance(spec, str) and spec not in (*tools.BUILT_IN, *OURS):
-            spec = (
-                scope.names[spec]
-                if spec in scope.names
-                else agents.tool_named(spec, scope.site.project, scope.folder)
-            )
-        if isinstance(spec, list | tuple):
-            found += [each if isinstance(each, Agent) else tools.resolve(each) for each in spec]
-        else:
-            is_ours = isinstance(spec, Agent) or (isinstance(spec, str) and spec in OURS)
-            found.append(spec if is_ours else tools.resolve(spec))
-    return tuple(found)
-
-
-def _attached(items: Any, scope: Scope) -> tuple[tuple["File", ...], dict[str, Any]]:
-    """The files, and the variables among them. Text is a URL, else a file, else a variable's name."""
-    if isinstance(items, list | tuple) and not items:
-        return (), {}
-    from axon_nb import context
-
-    def is_source(item: Any) -> bool:
-        if isinstance(item, str):
-            return item.lower().startswith(("http://", "https://")) or _exists(scope.folder, item)
-        return isinstance(item, PurePath)
-
-    files, variables = [], {}
-    named = (
-        items.items()
-        if isinstance(items, Mapping)
-        else ((None, item) for item in ([items] if is_source(items) else _listed(items)))
-    )
-    for at, (name, item) in enumerate(named, 1):
-        if name is None and isinstance(item, str) and item in scope.names and not is_source(item):
-            name, item = item, scope.names[item]
-        if is_source(item) or (name is None and isinstance(item, str)):
-            files.append(context.read(item, scope.folder))
-        else:
-            variables[name := str(name or f"data{at}")] = item
-            files.append(context.read_value(name, item))
-    return tuple(files), variables
-
-
-def _exists(folder: Path, name: str) -> bool:
-    try:
-        return bool(name) and (folder / Path(name).expanduser()).exists()
-    except (OSError, ValueError, RuntimeError):  # text that could not be a path
-        return False
-
-
-def _variables(given: Any, scope: Scope) -> dict[str, Any]:
-    if isinstance(given, Mapping):
-        return dict(given)
-    if not all(isinstance(name, str) for name in _listed(given)):
-        raise UsageError('variables takes names, or a dict such as {"df": df}.')
-    return {name: _variable(name, "variables", scope) for name in _listed(given)}
-
-
-def _schema(given: Any, scope: Scope) -> Any:
-    if not isinstance(given, str):
-        return given
-    if given.startswith("list[") and given.endswith("]"):
-        return list[_variable(given[5:-1], "schema", scope)]  # type: ignore[misc]
-    return _variable(given, "schema", scope)
-
-
-def _variable(name: str, option: str, scope: Scope) -> Any:
-    first, *rest = name.split(".")
-    try:
-        value = scope.names[first]
-        for attribute in rest:
-            value = getattr(value, attribute)
-    except (KeyError, AttributeError):
-        raise UsageError(
-            f"{option}={name}: it is not defined.{suggest(first, scope.names)} Run the cell that makes it."
-        ) from None
-    return value

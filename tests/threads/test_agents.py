@@ -77,3 +77,20 @@ def test_a_session_is_durable_ordered_and_alone_writes_its_head(model):
         with pytest.raises(UsageError, match="Only its session"):
             write()
     assert len(model.requests) == asked and thread.fork("what if").request_sync("x").branch == "what if"
+
+
+def test_a_delegates_tools_count_in_the_hash_and_its_artifacts_join_the_callers_turn(model):
+    def rows(tools):
+        return axon.map_sync("{{row}}", ["x"], thread="t", tools=[Agent("helper", tools=[*tools, "helper"])])
+
+    written = Reply(tools=[("write_artifact", {"name": "doc", "content": "text"})])
+    model.script(Reply(tools=[("ask_helper", {"task": "Write"})]), written, "Written.", "Done.")
+    for tools in (["artifacts"], ["artifacts"], ["notes"]):
+        rows(tools)
+    assert len(model.requests) == 5
+    assert "t" in [row["thread"] for row in axon.library.list()]
+
+
+def test_allow_takes_only_tools(model):
+    with pytest.raises(UsageError, match="Did you mean 'python'"):
+        axon.request_sync("Go", tools="python", allow="pyton")

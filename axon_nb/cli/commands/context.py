@@ -19,13 +19,14 @@ def context(words: tuple[str, ...], prompt: str, as_json: bool) -> None:
     """
     from axon_nb.core.templates import Template
     from axon_nb.notebook import lines
+    from axon_nb.threads.api import axon
     from axon_nb.views import page
 
     options = lines.typed(
         {name: value for name, equals, value in (w.partition("=") for w in words) if equals}
     )
     name = options.pop("thread", None) or next((word for word in words if "=" not in word), None)
-    found = output.thread_named(name).context(Template(prompt), **options)
+    found = (axon.thread(name) if name else axon.find()).context(Template(prompt), **options)
     if as_json:
         return output.show_json(vars(found))
     messages = (

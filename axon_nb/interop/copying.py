@@ -62,7 +62,7 @@ def copy_project(
     bar = tqdm(
         threads, "Copying", len(found["threads"]), False, unit=" threads", delay=1, disable=not progress
     )
-    for loaded in parcels.load(writer, there, parcels.batches(bar), restore):
+    for loaded in parcels.load(writer, there, parcels.batches(bar), restore, trust=True):
         report.add(loaded)
         renamed |= loaded["renamed"]
     for row in (*found["calls"], *found["recordings"]):

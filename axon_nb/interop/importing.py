@@ -32,10 +32,13 @@ _KNOWN = f"{', '.join(name for name, _ in FORMATS.values())} or axon_nb"
 _MALFORMED = (LookupError, TypeError, ValueError, AttributeError, OverflowError, OSError, RecursionError)
 
 
-def import_file(path: str | PathLike[str], *, restore: bool = False, progress: bool = False) -> Report:
+def import_file(
+    path: str | PathLike[str], *, restore: bool = False, trust: bool = False, progress: bool = False
+) -> Report:
     """Add to this project what it lacks of the conversations in a file, folder or archive.
 
-    `restore` also brings back threads that were deleted here.
+    `restore` also brings back threads that were deleted here. `trust` lets in the library of a lossless
+    export, and its global items, which can enter any request.
     """
     if "://" in str(path):
         raise UsageError("Import reads a file. Download it first, or use `axon copy` for another store.")
@@ -59,7 +62,7 @@ def import_file(path: str | PathLike[str], *, restore: bool = False, progress: b
         spool.seek(0)
         batched = (marshal.loads(spool.read(size)) for size in sizes)
         with tqdm(desc="Storing", total=total, **shown) as bar:
-            for loaded in parcels.load(store, project, batched, restore):
+            for loaded in parcels.load(store, project, batched, restore, trust):
                 report.add(loaded)
                 bar.update(len(loaded["threads"]))
     report.what = f"{source.name} ({', '.join(formats)})"

@@ -4,36 +4,27 @@ import base64
 import hashlib
 import re
 from collections.abc import Iterator
-from functools import cache
-from typing import TYPE_CHECKING, Any
+from datetime import datetime
+from functools import cached_property
+from typing import Any
 
 from axon_nb.core.errors import UsageError
 from axon_nb.core.tree import MAIN, checked_name
-from axon_nb.core.turns import Json, Turn, clean
+from axon_nb.core.turns import Json, clean
 from axon_nb.interop import parcels
 from axon_nb.interop.readers.files import MAX_RECORD, BadInput
 from axon_nb.interop.readers.messages import when
 from axon_nb.interop.snapshots import Snapshot
 from axon_nb.store.ops import turns
 
-if TYPE_CHECKING:
-    from pydantic import TypeAdapter
-
 PREFIX = "axon."
 VERSIONS = {"thread": 1, "blob": 1, "turn": 1, "end": 1}
 """The record types, and the newest version of each. `Reader` has a method for every type."""
 
 MAX_DEPTH = 100
-_ID = re.compile(r"[\w-]{1,80}", re.ASCII)
-_DATA = {
-    "participant": str,
-    "name": str,
-    "call_id": str,
-    "type": str,
-    "provider": dict,
-    "blobs": list,
-    "files": list,
-}
+_STAMP = re.compile(r"\d{4}-\d\d-\d\dT\d\d:\d\d:\d\d\.\d{6}\+00:00")
+_PURPOSES = {"rating": "rating", "eval": "rubric"}
+"""What the meta of such a turn must have."""
 
 
 def write(thread: Snapshot) -> Iterator[Json]:
@@ -61,6 +52,12 @@ class Reader:
         self._blobs: dict[str, str] = {}
         self._count = self._size = 0
 
+    @cached_property
+    def _shapes(self) -> Any:
+        from axon_nb.interop import shapes
+
+        return shapes
+
     def read(self, record: Json) -> Json | None:
         kind, version = record["type"].removeprefix(PREFIX), record["version"]
         if type(version) is not int or version < 1:
@@ -79,14 +76,15 @@ class Reader:
         return parcel
 
     def _thread(self, record: Json) -> None:
+        _check(self._shapes.THREAD, record)
         try:
             branches = {checked_name(name, "branch"): tip for name, tip in record["branches"].items()}
             name = checked_name(record["name"], "thread")
         except UsageError:
             raise BadInput("has a name that no thread or branch can have") from None
         created, updated = _time(record["created"]), _time(record["updated"])
-        self.facts = {"id": _id(record["id"]), "name": name, "created": created, "updated": updated}
-        self.facts |= {"meta": _shallow({**record["meta"]}), "branches": {MAIN: None} | branches}
+        self.facts = {"id": record["id"], "name": name, "created": created, "updated": updated}
+        self.facts |= {"meta": _shallow(record["meta"]), "branches": {MAIN: None} | branches}
         self._turns, self._blobs, self._count, self._size = {}, {}, 0, 0
 
     def _blob(self, record: Json) -> None:
@@ -95,30 +93,41 @@ class Reader:
         self._blobs[record["hash"]] = record["base64"]
         self._size += len(record["base64"])
 
-    def _turn(self, record: Json) -> None:
-        times = [
-            {**entry, "id": _id(entry["id"]), "time": _time(entry["time"])} for entry in record["entries"]
-        ]
-        given = {**record, "id": _id(record["id"]), "time": _time(record["time"]), "entries": times}
-        turn = _adapter().validate_python(given).to_json()
+    def _turn(self, turn: Json) -> None:
+        _check(self._shapes.TURN, turn)
         if turn["id"] in self._turns or not (turn["parent_id"] is None or turn["parent_id"] in self._turns):
             raise BadInput("has a turn that is there twice, or comes before its parent")
-        for key in ("request_hash", "recorded_id", "batch"):
-            turn[key] = turn[key] and _id(turn[key])
-        amounts = (turn["seconds"], *turn["usage"].values())
-        if not all(0 <= (n or 0) < 2**53 for n in amounts) or not 0 <= (turn["position"] or 0) < 2**31:
-            raise BadInput("has a number that is out of range")
         if turn["entries"] and turn["status"] in ("redacted", "placeholder"):
             raise BadInput(f"has entries in a {turn['status']} turn")
-        for data in (turn["settings"], turn["meta"], *(entry["data"] for entry in turn["entries"])):
-            _shallow(data)
+        meta = _shallow(turn["meta"])
+        if (key := _PURPOSES.get(meta.get("purpose"))) and not (key in meta and turn["entries"]):
+            raise BadInput(f"has a review that lacks its {key} or its entry")
+        _shallow(turn["settings"])
         for entry in turn["entries"]:
-            _check_data(entry["data"])
-        if not self._blobs.keys() >= set(parcels.blobs_of(turn)):
+            if entry["data"]:
+                self._data(entry)
+            entry["text"], entry["author"] = clean(entry["text"]), clean(entry["author"])
+            entry["time"] = _time(entry["time"])
+            self._size += len(entry["text"])
+        turn["author"], turn["model"] = clean(turn["author"]), turn["model"] and clean(turn["model"])
+        turn["time"], turn["committed"] = _time(turn["time"]), _time(turn["committed"])
+        self._turns[turn["id"]] = turn
+
+    def _data(self, entry: Json) -> None:
+        data = _shallow(entry["data"])
+        used = {
+            data.get("blob"),
+            *(file.get(key) for file in data.get("files", ()) for key in ("blob", "text")),
+        }
+        if entry["kind"] == "artifact":
+            used.update(data.get("resources", {}).values())
+            if data.get("type") == "project" and "pinned" not in data:
+                raise KeyError("pinned")
+        if not used - {None} <= set(data.get("blobs", ())) <= self._blobs.keys():
             raise BadInput("uses bytes that the file lacks")
-        self._size += sum(len(entry["text"]) for entry in turn["entries"])
-        texts = {"author": clean(turn["author"]), "model": turn["model"] and clean(turn["model"])}
-        self._turns[turn["id"]] = turn | texts | {"committed": _time(record["committed"])}
+        saved = data.get("provider", {})
+        if "response" in saved and "signature" in saved["part"] and entry["kind"] != "thinking":
+            raise BadInput("has a signature on an entry that is not thinking")
 
     def _end(self, record: Json) -> Json:
         tips = {*self.facts["branches"].values()} - {None}
@@ -128,29 +137,23 @@ class Reader:
         return parcels.parcel(facts, list(self._turns.values()), self._blobs)
 
 
-@cache
-def _adapter() -> "TypeAdapter[Turn]":
-    from pydantic import TypeAdapter
-
-    return TypeAdapter(Turn)
-
-
-def _id(value: str) -> str:
-    if not _ID.fullmatch(value):
-        raise BadInput("has an id that is not 1 to 80 letters, digits or dashes")
-    return value
+def _check(shape: Any, record: Json) -> None:
+    try:
+        shape.validate_python(record, strict=True)
+    except ValueError as error:
+        first = error.errors()[0]  # type: ignore[attr-defined]
+        field = ".".join(map(str, first["loc"]))
+        raise BadInput(
+            f"{'lacks' if first['type'] == 'missing' else 'has a wrong value for'} {field!r:.80}"
+        ) from None
 
 
-def _time(value: Any) -> str:
+def _time(value: str) -> str:
+    if _STAMP.fullmatch(value) and datetime.fromisoformat(value):
+        return value
     if not (time := when(value)):
         raise BadInput("lacks a time")
     return time
-
-
-def _check_data(data: Json) -> None:
-    typed = (isinstance(value, _DATA.get(key, object)) for key, value in data.items())
-    if not all(typed) or not all(isinstance(file, dict) for file in data.get("files", ())):
-        raise TypeError
 
 
 def _shallow(value: Any, depth: int = 0) -> Any:

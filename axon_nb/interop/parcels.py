@@ -6,6 +6,7 @@ from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field
 
 from axon_nb import settings
+from axon_nb.core.items import LIBRARY
 from axon_nb.core.turns import Json
 from axon_nb.store import Store
 from axon_nb.store.ops import transfer
@@ -16,26 +17,26 @@ from axon_nb.views import words
 BATCH_ROWS, BATCH_CHARACTERS = 15_000, 8_000_000
 """About how much one transaction takes, which is how long other writers wait."""
 
-RESTART_AFTER = 12
-"""Batches. DuckDB keeps what it has written in memory, and lets it go only when the store is closed."""
-
 
 @dataclass(repr=False)
 class Report:
-    """`skipped` counts what was left out, by reason. `first` is the id of the first thread."""
+    """`skipped` counts what was left out, by reason, and `notices` what was changed.
+
+    `first` is the id of the first thread.
+    """
 
     what: str
     new_threads: int = 0
     grown_threads: int = 0
     unchanged_threads: int = 0
-    renamed_threads: int = 0
     turns: int = 0
     first: str | None = None
     skipped: Counter[str] = field(default_factory=Counter)
+    notices: Counter[str] = field(default_factory=Counter)
 
     def add(self, loaded: Json) -> None:
-        self.skipped.update(loaded["skipped"])
-        self.renamed_threads += loaded["suffixed"]
+        self.skipped += Counter(loaded["skipped"])
+        self.notices += Counter(loaded["notices"])
         for thread_id, is_new, turns in loaded["threads"]:
             self.first = self.first or thread_id
             self.turns += turns
@@ -47,16 +48,16 @@ class Report:
         threads = {"new": self.new_threads, "grown": self.grown_threads, "unchanged": self.unchanged_threads}
         counts = ", ".join(f"{n:,} {kind}" for kind, n in threads.items() if n) or "none"
         added = f"{self.what}: {words.count(self.turns, 'turn')} added. Threads: {counts}."
-        renamed = [f"Names that were taken, and so have a suffix: {self.renamed_threads:,}"]
-        return "\n".join([added, *renamed * bool(self.renamed_threads), *left_out(self.skipped)])
+        notices = (f"{notice}: {n:,}" for notice, n in self.notices.items())
+        return "\n".join([added, *notices, *left_out(self.skipped)])
 
 
-def load(store: Store, project: Project, batched: Iterable[list[Json]], restore: bool) -> Iterator[Json]:
+def load(
+    store: Store, project: Project, batched: Iterable[list[Json]], restore: bool, trust: bool
+) -> Iterator[Json]:
     """Store each batch in one transaction, and give what became of it."""
-    for number, batch in enumerate(batched):
-        if number and not number % RESTART_AFTER:
-            store.close()
-        yield store.run(transfer.load, project._asdict(), settings.author(), batch, restore)
+    for batch in batched:
+        yield store.run(transfer.load, project._asdict(), settings.author(), batch, restore, trust)
 
 
 def left_out(skipped: Counter[str]) -> list[str]:
@@ -91,7 +92,8 @@ def batches(parcels: Iterable[Json]) -> Iterator[list[Json]]:
     batch: dict[str, Json] = {}
     rows = characters = 0
     for each in parcels:
-        if each["id"] in batch or rows > BATCH_ROWS or characters > BATCH_CHARACTERS:
+        apart = each["id"] in batch or each["name"] == LIBRARY  # two libraries become one thread
+        if (batch and apart) or rows > BATCH_ROWS or characters > BATCH_CHARACTERS:
             yield list(batch.values())
             batch, rows, characters = {}, 0, 0
         batch[each["id"]] = each

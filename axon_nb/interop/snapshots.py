@@ -4,8 +4,10 @@ from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
 from axon_nb.core.errors import UsageError, suggest
+from axon_nb.core.items import Item
+from axon_nb.core.notes import SUMMARY
 from axon_nb.core.tree import MAIN, kept_from
-from axon_nb.core.turns import Json, Turn
+from axon_nb.core.turns import Entry, Json, Turn
 from axon_nb.store import Store
 from axon_nb.threads.mirror import Mirror
 
@@ -24,12 +26,15 @@ class Snapshot:
     def __init__(self, store: Store, facts: Json, only: Sequence[str] = ()) -> None:
         mirror = Mirror(store, facts["id"], facts["name"])  # of its own, so that the turns are let go
         self.store, self.facts, self.name, self.tree = store, facts, facts["name"], mirror.refresh()
+        self._load = mirror.blob
         tips = self.tree.branches
         for name in set(only) - tips.keys():
             raise UsageError(f"Thread {self.name!r} has no branch {name!r}.{suggest(name, tips)}")
         order = sorted(only or tips, key=lambda name: (name != MAIN, kept_from(name) or (name, 0)))
         self.branches = {name: tips[name] for name in order}
         wanted = {turn for name in only for turn in self.tree.upwards(tips[name])}
+        beside = (node for node in self.tree.nodes.values() if node.batch)
+        wanted |= {node.id for node in beside if node.parent_id in wanted}
         ids = [turn for turn in self.tree.nodes if not only or turn in wanted]
         self.turns = dict(zip(ids, mirror.turns(ids), strict=True))
 
@@ -47,9 +52,21 @@ class Snapshot:
             yield Stretch(name, tip, turns[::-1])
 
     def aside(self) -> list[Turn]:
-        """The turns on no branch: unfinished ones, and the rows of `map`."""
+        """The turns on no branch: unfinished ones, summaries, reviews, and the rows of `map`."""
         held = {turn.id for stretch in self.stretches() for turn in stretch.turns}
         return [turn for turn in self.turns.values() if turn.id not in held]
+
+    def item(self, turn: Turn, entry: Entry) -> Item:
+        return Item(entry, turn.id, self.name, self.facts["id"], self._load)
+
+    def purpose(self, turn: Turn) -> str:
+        """What a turn beside the line is, in words."""
+        if not turn.batch:
+            return ""
+        kind = SUMMARY if turn.request_hash == SUMMARY else turn.meta.get("purpose", "row of map")
+        detail = turn.meta.get("rubric") or turn.meta.get("rating")
+        where = f"turn {self.turns[turn.parent_id].public_id[:8]}" if turn.parent_id else "the start"
+        return f"{kind.capitalize()}{f' ({detail})' if detail else ''}, at {where}."
 
     def origin(self, stretch: Stretch) -> str:
         """Where a branch leaves those before it, in words."""

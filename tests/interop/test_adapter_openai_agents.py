@@ -83,7 +83,7 @@ def test_a_call_that_waits_for_approval_resumes_in_a_new_session(model):
     kinds = [item.get("type") for item in run(talk())]
     assert kinds == [None, "function_call", "function_call_output", "message"]
     thread = axon.thread("t")
-    assert [entry.text for entry in thread.turns[1].entries] == ['{"city": "Oslo"}', "Rain in Oslo"]
+    assert [entry.text for entry in thread.turns[2].entries] == ['{"city": "Oslo"}', "Rain in Oslo"]
     assert_paired(thread)
 
 
@@ -98,7 +98,7 @@ def test_reasoning_goes_back_to_the_responses_api_unchanged(model):
     ask("Sure?")
     reasoning = model.requests[-1]["input"][1]
     assert (reasoning["id"], reasoning["encrypted_content"]) == ("rs_1", "c2VhbGVk")
-    assert [(e.kind, e.text) for e in axon.thread("t").turns[0].entries][1] == ("thinking", "Two and two")
+    assert [(e.kind, e.text) for e in axon.thread("t").entries][1] == ("thinking", "Two and two")
 
 
 def test_in_a_notebook_it_appends_at_the_head_and_cells_follow_it(model, notebook):
@@ -115,5 +115,5 @@ def test_in_a_notebook_it_appends_at_the_head_and_cells_follow_it(model, noteboo
     for cell in (1, 2, 2, 1):
         book.run(cell)
     book.add("%%axon thread=t\nthree")
-    assert [turn.text for turn in axon.thread("t").turns] == ["1", "2", "2 again", "3"]
+    assert [turn.text for turn in axon.thread("t").turns if turn.text] == ["1", "2", "2 again", "3"]
     assert "2 again" in book.add("%axon timeline t")

@@ -74,3 +74,15 @@ def test_the_kernels_arguments_are_not_stored(model):
     stored = json.dumps([turn.to_json() for turn in axon.thread("t").turns])
     assert "Rain in Oslo" in stored
     assert "hunter2" not in stored
+
+
+def test_a_call_is_stored_at_once_and_if_abandoned_is_not_sent(new, model):
+    from semantic_kernel.contents import ChatMessageContent, FunctionCallContent
+
+    call = FunctionCallContent(id="c", name=Kernel.tool, arguments="{}")
+    run(new("t").on_new_message("Weather?"))
+    run(new("t").on_new_message(ChatMessageContent("assistant", items=[call])))
+    assert axon.thread("t").entries[-1].text == "Waiting for sky-weather({})"
+    assert messages(new("t"))[-1].items[0].id == "c"
+    run(Kernel(model, "t").ask("Well?"))
+    assert model.said() == [("user", "Weather?"), ("user", "Well?")]

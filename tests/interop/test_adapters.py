@@ -8,23 +8,20 @@ import sys
 from asyncio import run
 from pathlib import Path
 
-import openai
 import pytest
 
 from axon_nb import AxonError, axon
 from axon_nb.core.turns import UNKNOWN_USAGE, Entry, Turn
-from axon_nb.interop.adapters import log
 from axon_nb.views import parts
-from tests.support.adapters import FRAMEWORKS, KERNEL, PNG, PNG_URL, Agents, Pydantic, calling
+from tests.support.adapters import FRAMEWORKS, KERNEL, PNG, PNG_URL, Agents, calling
 from tests.support.servers import Reply
-from tests.support.stores import wait_until
 
 every = pytest.mark.parametrize("framework", FRAMEWORKS)
 sessions = pytest.mark.parametrize("framework", [KERNEL, Agents])
 
 
-def pairs(name="t"):
-    return [(turn.prompt, turn.text) for turn in axon.thread(name).turns]
+def texts(branch="main"):
+    return [entry.text for entry in axon.thread("t", branch=branch).entries]
 
 
 def forecast(framework):
@@ -41,16 +38,17 @@ def tools_sent(request):
 
 
 @every
-def test_a_prompt_and_its_reply_are_one_turn_and_a_new_object_resumes(framework, model, location):
+def test_a_reply_has_its_model_and_usage_and_a_new_object_resumes(framework, model, location):
     model.script(Reply("Hello", usage=(12, 3)), "Ada")
     assert run(framework(model, "t").ask("I am Ada")) == "Hello"
     assert run(framework(model, "t").ask("Who am I?")) == "Ada"
     assert model.said() == [("user", "I am Ada"), ("assistant", "Hello"), ("user", "Who am I?")]
-    assert pairs() == [("I am Ada", "Hello"), ("Who am I?", "Ada")]
+    assert texts() == ["I am Ada", "Hello", "Who am I?", "Ada"]
     thread = axon.thread("t")
-    usage = thread.turns[0].usage
+    reply = next(turn for turn in thread.turns if turn.text)
+    usage = reply.usage
     assert (usage.input_tokens, usage.output_tokens, usage.cost) == (12, 3, None)
-    assert "test-model" in thread.turns[0].model
+    assert "test-model" in reply.model
     assert list(thread.branches) == ["main"]
 
 
@@ -61,13 +59,15 @@ def test_tool_calls_are_paired_and_go_back_as_they_came(framework, how, model):
     reply = run(getattr(framework(model, "t"), how)("Weather?"))
     assert reply == (["Wet ", "in both"] if how == "stream" else "Wet in both")
     turns = axon.thread("t").turns
-    assert len(turns) == (1 if framework is Pydantic else 2)
     assert (turns[0].prompt, turns[-1].text) == ("Weather?", "Wet in both")
-    tools = [(e.kind, e.data["name"], e.data["call_id"]) for e in turns[0].entries if "tool" in e.kind]
+    entries = axon.thread("t").entries
+    tools = [(e.kind, e.data["name"], e.data["call_id"]) for e in entries if "tool" in e.kind]
+    for kinds in ([entry.kind for entry in turn.entries] for turn in turns):
+        assert kinds.count("tool_call") == kinds.count("tool_result")
     ids = [message["tool_call_id"] for message in model.requests[1]["messages"][2:]]
     expected = [(kind, framework.tool, id) for kind in ("tool_call", "tool_result") for id in sorted(ids)]
     assert sorted(tools) == expected
-    assert f"[Tool call: {framework.tool}]" in parts.text(turns[0].entries)
+    assert f"[Tool call: {framework.tool}]" in parts.text(entries)
     run(framework(model, "t").ask("Thanks"))
     # Semantic Kernel puts its agent's name on a message only after the run.
     before, after = ([m | {"name": None} for m in request["messages"][:4]] for request in model.requests[1:])
@@ -84,7 +84,7 @@ def test_one_framework_continues_the_tools_and_images_of_another(writer, reader,
     assert sorted(tools_sent(model.requests[-1])) == [("Lima", "Rain in Lima"), ("Oslo", "Rain in Oslo")]
     assert json.dumps(model.requests[-1]).count(PNG_URL) == 1
     assert "Weather here?" in model.said()[0][1]
-    assert model.said()[4:6] == [("assistant", "Wet in both"), ("user", "Thanks")]
+    assert model.said()[model.said().index(("user", "Thanks")) - 1] == ("assistant", "Wet in both")
     turn = axon.thread("t").turns[0]
     (file,) = [file for entry in turn.entries for file in entry.data.get("files", ())]
     assert (file["media_type"], file["blob"]) == ("image/png", hashlib.sha256(PNG).hexdigest())
@@ -123,15 +123,15 @@ def test_another_writers_reply_and_attached_text_follow_the_frameworks_own_turn(
 def test_usage_that_the_provider_does_not_give_is_unknown(framework, model):
     model.script(Reply("Hello", usage=None))
     run(framework(model, "t").stream("Hi"))
-    assert axon.thread("t").turns[0].usage == UNKNOWN_USAGE
+    assert axon.thread("t").turns[-1].usage == UNKNOWN_USAGE
 
 
 @every
 def test_a_handle_names_the_branch(framework, model):
     axon.request_sync("one", thread="t")
     run(framework(model, axon.thread("t").fork("side")).ask("two"))
-    assert [turn.prompt for turn in axon.thread("t", branch="side").turns] == ["one", "two"]
-    assert len(pairs()) == 1
+    assert [turn.prompt for turn in axon.thread("t", branch="side").turns][:2] == ["one", "two"]
+    assert len(texts()) == 2
 
 
 @every
@@ -140,7 +140,8 @@ def test_redacted_text_is_not_sent_again(framework, model):
     agent = framework(model, "t")
     run(agent.ask("The code is 4711"))
     thread = axon.thread("t")
-    thread.redact(thread.turns[0], confirm=False)
+    for turn in thread.turns:
+        thread.redact(turn, confirm=False)
     agent.agent = framework(model, "t").agent  # a client belongs to one event loop
     run(agent.ask("Hi"))
     assert model.said() == [("user", "Hi")]
@@ -149,16 +150,15 @@ def test_redacted_text_is_not_sent_again(framework, model):
 @every
 def test_a_run_is_not_put_after_turns_that_its_model_never_saw(framework, model):
     def overtaken(request):
-        thread.mirror.commit(Turn((Entry("user", "Meanwhile"),)), "main")
+        thread.mirror.commit(Turn((Entry("user", "Meanwhile"),), thread.find()), "main")
         return forecast(framework)[0](request)
 
     thread = axon.thread("t")
     model.script(overtaken, "Wet")
     with pytest.warns(UserWarning, match="kept as main.1"):
         run(framework(model, "t").ask("Weather?"))
-    assert pairs() == [("Meanwhile", "")]
-    kept = thread.on("main.1").turns
-    assert (kept[0].prompt, kept[0].parent_id, kept[-1].text) == ("Weather?", None, "Wet")
+    assert texts()[-1] == "Meanwhile" and "Meanwhile" not in texts("main.1")
+    assert (texts("main.1")[0], texts("main.1")[-1], len(thread.branches)) == ("Weather?", "Wet", 2)
 
 
 @sessions
@@ -177,11 +177,9 @@ def test_the_prompt_of_a_failed_run_is_kept_for_the_next(framework, same_object,
 
 
 @sessions
-def test_a_prompt_does_not_wait_for_ever(framework, model, monkeypatch):
-    monkeypatch.setattr(log, "HOLD", 0.01)
-    model.script(lambda request: wait_until(pairs) and "Late")
-    run(framework(model, "t").ask("Slow"))
-    assert pairs() == [("Slow", ""), ("", "Late")]
+def test_the_prompt_is_stored_before_the_model_is_called(framework, model):
+    model.script(lambda request: f"Stored: {texts()}")
+    assert run(framework(model, "t").ask("Slow")) == "Stored: ['Slow']"
 
 
 @sessions
@@ -199,14 +197,15 @@ def python(code):
     return subprocess.run([sys.executable, "-c", code], capture_output=True, text=True)
 
 
-def test_a_script_that_dies_of_a_failed_run_leaves_its_prompt(model):
-    model.script(Reply(status=500))
+def test_a_process_that_ends_with_no_warning_leaves_its_prompt(model):
+    model.script(calling("weather", "Oslo"))
     done = python(
-        "import asyncio, types; from tests.support.adapters import Agents\n"
-        f"asyncio.run(Agents(types.SimpleNamespace(url={model.url!r}), 't').ask('Last words'))"
+        "import asyncio, os, types; from tests.support import adapters\n"
+        "def weather(city: str): os._exit(9)\n"
+        "adapters.weather = weather\n"
+        f"asyncio.run(adapters.Agents(types.SimpleNamespace(url={model.url!r}), 't').ask('Last words'))"
     )
-    assert openai.InternalServerError.__name__ in done.stderr
-    assert pairs() == [("Last words", "")]
+    assert (done.returncode, texts()) == (9, ["Last words"])
 
 
 @every

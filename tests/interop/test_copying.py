@@ -106,7 +106,7 @@ def test_a_thread_whose_name_is_taken_does_not_disturb_the_cells(notebook, model
     source = axon.find("t").location
     monkeypatch.setenv("AXON_STORE", other := str(tmp_path / "other.duckdb"))
     axon.thread("t")
-    assert copy_project(other, source=source).renamed_threads == 1
+    assert "have a suffix: 1" in repr(copy_project(other, source=source))
     book.restart()
     book.run_all()
     assert (model.count, len(axon.find("t").turns)) == (2, 2)

@@ -1,3 +1,4 @@
+import base64
 import json
 from pathlib import Path
 
@@ -8,12 +9,14 @@ from bs4 import BeautifulSoup
 from markdown_it import MarkdownIt
 
 from axon_nb import axon
+from axon_nb.core import items, notes
 from axon_nb.core.errors import UsageError
 from axon_nb.core.turns import Entry, Turn, Usage
 from axon_nb.interop.exporting import FORMATS, export
 from axon_nb.interop.importing import import_file
+from tests.support.adapters import PNG
 from tests.support.kernels import cli
-from tests.support.transfer import chat, chatgpt, imported, lines
+from tests.support.transfer import chat, chatgpt, content, imported, lines
 
 HOSTILE = [
     "<script>alert(1)</script>",
@@ -126,6 +129,94 @@ def test_an_exported_notebook_replays_on_an_empty_store(model):
     assert lines(thread) == before
     assert lines(axon.find("t")) == before
     assert model.count == asked
+
+
+@pytest.fixture
+def rich(model):
+    """A thread with an agent's artifacts, notes, a mention, and turns beside the line."""
+    thread = axon.thread("rich")
+    axon.library.save("plan", "MENTIONED", thread="rich")
+    thread.set_notes("- exact")
+    first = thread.request_sync("Read @plan\n")
+    report, _ = items.written("report", "document", "word " * 900 + "THE END", "m")
+    page, _ = items.written("app", "page", HOSTILE[0], "m")
+    image, blobs = items.written("sky", "image", PNG, "m", media_type="image/png")
+    entries = (
+        Entry("user", "Draw"),
+        report,
+        page,
+        image,
+        notes.note("addition", "- drawn", "m"),
+        Entry("assistant", "Done"),
+    )
+    named = {
+        "agent": "painter",
+        "instructions": "Paint well",
+        "tools": ["artifacts"],
+        "schema": {"type": "string"},
+    }
+    encoded = {key: base64.b64encode(data).decode() for key, data in blobs.items()}
+    thread.mirror.commit(
+        turn := Turn(entries, first.turn.id, model="m", settings=named), "main", blobs=encoded
+    )
+    summary = Turn((notes.note("summary", "In short", "m"),), turn.id, request_hash=notes.SUMMARY, batch="b")
+    thread.mirror.commit(summary, "", landing="aside")
+    thread.rate(turn, 4, "Lovely")
+    side = thread.fork("side", at=first)
+    side.add_note("- aside")
+    side.set_notes("")
+    side.append("Seen")
+    return thread
+
+
+@pytest.mark.parametrize("form", ["md", "html"])
+def test_pages_show_artifacts_notes_settings_and_reviews(rich, form):
+    text = export(rich, f"t.{form}", branches=["main"]).path.read_text("utf-8")
+    page = BeautifulSoup(MarkdownIt().render(text) if form == "md" else text, "html.parser")
+    for part in (
+        "THE END",
+        "exact",
+        "Paint well",
+        "painter",
+        "Rating (4)",
+        "Lovely",
+        "Summary, at",
+        "In short",
+    ):
+        assert part in page.text
+    assert not page.select("script, iframe") and len(page.select("img")) == (form == "html")
+
+
+def test_tables_and_the_lossless_form_keep_what_they_can(rich, monkeypatch, tmp_path):
+    assert "artifact entries: 4" in repr(export(rich, "t.jsonl", format="openai"))
+    assert {"role": "system", "content": "Paint well"} in json.loads(Path("t.jsonl").read_text())["messages"]
+    export(rich, "t.parquet")
+    assert duckdb.sql("SELECT meta, text FROM 't.parquet' WHERE type = 'rating'").fetchall() == [
+        ('{"purpose": "rating", "rating": 4}', "Lovely")
+    ]
+    export(rich, "t.jsonl")
+    before = content(rich)
+    monkeypatch.setenv("AXON_STORE", str(tmp_path / "other.duckdb"))
+    assert content(axon.find(import_file("t.jsonl").first)) == before
+
+
+def test_a_notebook_keeps_notes_and_artifacts_and_sends_mentions_literally(rich, model):
+    assert "saved from outside a reply: 1" in repr(export(rich, "t.ipynb"))
+    assert "THE END" in str(
+        [
+            out.data["text/html"]
+            for cell in nbformat.read("t.ipynb", 4).cells
+            for out in cell.get("outputs", ())
+        ]
+    )
+    axon.library.project("Later instructions")
+    cli("run", "--check", "t.ipynb")
+    axon.library.project("")
+    cli("run", "t.ipynb")
+    copy = axon.find("t")
+    assert (model.count, copy.notes, copy.artifacts["sky"].data) == (1, "- exact\n- drawn", PNG)
+    assert [entry.text for entry in copy.on("side").entries][-3:] == ["- aside", "", "Seen"]
+    assert "files" not in copy.turns[1].entries[0].data
 
 
 def test_a_refused_or_failed_export_leaves_files_alone():

@@ -1,6 +1,8 @@
 import json
+import random
 import subprocess
 import sys
+import time
 
 import pytest
 
@@ -10,6 +12,7 @@ from axon_nb.interop import parcels
 from axon_nb.interop.importing import import_file
 from tests.support.stores import kill_owner, wait_until
 from tests.support.transfer import chat, chatgpt, content, imported, lines, node, saved, sql
+from tests.support.writers import SCALE, SEED
 
 MORE = {"q3": node("a2", "user", "Where?"), "a3": node("q3", "assistant", "Fundy.")}
 
@@ -92,31 +95,40 @@ def test_a_fault_after_many_batches_changes_nothing(store, monkeypatch):
     assert sql("SELECT count(*) FROM axon_threads") == [[0]]
 
 
-def test_a_long_import_goes_on_across_restarts_of_the_store(store, monkeypatch):
-    monkeypatch.setattr(parcels, "BATCH_ROWS", 1)
-    monkeypatch.setattr(parcels, "RESTART_AFTER", 2)
-    live = axon.thread("Tides")
-    report = import_file(saved(*(chatgpt(f"c{n}") for n in range(3))))
-    assert (report.new_threads, report.renamed_threads) == (3, 3)
-    assert live.append("still here").commit.status == "committed"
+def test_a_name_that_is_taken_gets_a_suffix(store):
+    axon.thread("Tides")
+    assert "have a suffix: 3" in repr(import_file(saved(*(chatgpt(f"c{n}") for n in range(3)))))
 
 
-def test_a_kill_leaves_whole_threads_and_a_repeat_finishes(store, location):
-    path = saved(*(chat(*(f"{n} {m}" for m in range(10))) for n in range(300)), name="many.jsonl")
+def test_random_kills_leave_whole_threads_and_a_repeat_finishes(store, location):
+    rng, kills = random.Random(SEED), 3 * SCALE
+    total = 60 * (kills + 1)
+    path = saved(*(chat(*(f"{n} {m}" for m in range(10))) for n in range(total)), name="many.jsonl")
     script = (
-        "from axon_nb.interop import importing, parcels; parcels.BATCH_ROWS = 20; importing.import_file(%r)"
+        "from axon_nb.interop import importing, parcels; parcels.BATCH_ROWS = 40; importing.import_file(%r)"
     )
-    with subprocess.Popen([sys.executable, "-c", script % str(path)]) as child:
-        wait_until(lambda: sql("SELECT 1 FROM threads LIMIT 1"))
-        axon.thread("live").append("written meanwhile")
-        child.kill()
-    if "://" not in location:
-        kill_owner(location)
-    counts = sql("SELECT count(*) FROM entries WHERE thread <> 'live' GROUP BY thread_id")
-    assert 0 < len(counts) < 300 and all(count == [10] for count in counts)
+    sizes = (
+        "SELECT t.turns, (SELECT count(*) FROM entries WHERE thread_id = t.id),"
+        " (SELECT count(tip) FROM branches WHERE thread_id = t.id) FROM threads t WHERE name <> 'live'"
+    )
+    stored = 0
+    for kill in range(kills):
+        goal = stored + rng.randint(1, 20)
+        with subprocess.Popen([sys.executable, "-c", script % str(path)]) as child:
+            wait_until(lambda goal=goal: len(sql(sizes)) >= goal, 120)
+            time.sleep(rng.random() / 50)
+            if kill % 3 and "://" not in location:
+                kill_owner(location)
+                if kill % 3 == 2:  # the importer goes on by itself, and so does another writer
+                    axon.thread("live").append("written meanwhile")
+                    wait_until(lambda goal=goal: len(sql(sizes)) > goal + 5, 120)
+            child.kill()
+        stored = len(found := sql(sizes))
+        assert stored < total and found == [[5, 10, 1]] * stored
     report = import_file(path)
-    assert (report.new_threads + report.unchanged_threads, report.grown_threads) == (300, 0)
-    assert sql("SELECT count(*), count(DISTINCT text) FROM entries") == [[3001, 3001]]
+    assert (report.new_threads + report.unchanged_threads, report.grown_threads) == (total, 0)
+    assert sql(sizes) == [[5, 10, 1]] * total
+    assert sql("SELECT count(DISTINCT text) FROM entries WHERE thread <> 'live'") == [[10 * total]]
 
 
 def test_the_commands_run_in_a_kernel(notebook):

@@ -16,6 +16,8 @@ from axon_nb.core.turns import Entry, Kind, Turn, Usage, clean, new_id
 from axon_nb.interop.copying import copy_project
 from axon_nb.interop.exporting import export
 from axon_nb.interop.importing import import_file
+from tests.support.adapters import weather
+from tests.support.servers import MODELS, Reply
 from tests.support.transfer import chatgpt, content, imported, lines, sql
 
 texts = st.text(st.characters() | st.sampled_from('\x00\ud800\u2028\r\n"\\'), max_size=12)
@@ -136,6 +138,26 @@ def test_two_people_trade_exports(monkeypatch, tmp_path):
     assert last == {"main": "Mine", "idea": "An idea", "main.1": "Daily.", "main.2": "Theirs"}
 
 
+@pytest.mark.parametrize("provider", MODELS)
+def test_what_a_provider_needs_back_survives(provider, providers, monkeypatch, tmp_path):
+    def ask(prompt):
+        axon.request_sync(prompt, thread="t", model=MODELS[provider], tools=[weather])
+        return providers.requests[-1]
+
+    thought = Reply(tools=[("weather", {"city": "Oslo"})], thinking="Look it up", signature="c2VhbGVk")
+    providers.script(thought, "Wet")
+    ask("Weather?")
+    export("t", "t.jsonl")
+    expected = ask("Sure?")
+    monkeypatch.setenv("AXON_STORE", str(tmp_path / "other.duckdb"))
+    import_file("t.jsonl")
+    assert ask("Sure?").body == expected.body
+
+
+def said(kind, **data):
+    return {"entries": [Entry(kind, "x", data=data).to_json()]}
+
+
 def nested(depth):
     return {"in": nested(depth - 1)} if depth else {}
 
@@ -151,16 +173,32 @@ def nested(depth):
         (1, None, "before its parent"),
         (3, None, "lacks some"),
         (4, None, "cut short"),
-        (1, {"status": "odd"}, "wrong kind"),
+        (1, {"status": "odd"}, "wrong value for 'status'"),
         (1, {"status": "redacted"}, "entries in a redacted"),
         (1, {"id": "<b>"}, "id"),
-        (1, {"position": 2**40}, "out of range"),
-        (1, {"seconds": float("nan")}, "out of range"),
+        (1, {"position": 2**40}, "wrong value"),
+        (1, {"seconds": float("nan")}, "wrong value"),
         (1, {"meta": nested(200)}, "nested"),
-        (1, {"entries": [Entry("user", "x", data={"blobs": ["ab"]}).to_json()]}, "bytes that the file lacks"),
-        (1, {"entries": [Entry("user", "x", data={"participant": 7}).to_json()]}, "wrong kind"),
-        (1, {"entries": [Entry("user", "x", data={"files": ["a"]}).to_json()]}, "wrong kind"),
-        (1, {"entries": [Entry("user", "x", data={"provider": "a"}).to_json()]}, "wrong kind"),
+        (1, said("user", blobs=["ab"]), "bytes that the file lacks"),
+        (1, said("user", participant=7), "wrong value"),
+        (1, said("user", files=["a"]), "wrong value"),
+        (1, said("user", provider="a"), "wrong value"),
+        (0, {"meta": {"agent": ["a"]}}, "meta.agent"),
+        (1, {"meta": {"window": "wide"}}, "meta.window"),
+        (1, {"meta": {"origin": "\x00"}}, "meta.origin"),
+        (1, {"meta": {"purpose": "rating"}}, "lacks its rating"),
+        (1, {"settings": {"system": 7}}, "settings.system"),
+        (1, said("user", files=[{"name": "a"}]), "lacks .*media_type"),
+        (1, said("user", files=[{"name": "a", "media_type": "text/csv", "text": "ab"}]), "file lacks"),
+        (1, said("assistant", provider={"response": {"provider_name": "openai"}}), "lacks 'part'"),
+        (1, said("assistant", provider={"response": {}, "part": {"content": "x"}}), "part.content"),
+        (1, said("assistant", provider={"response": {}, "part": {"signature": "x"}}), "signature"),
+        (1, said("artifact", description="\ud800"), "description"),
+        (1, said("artifact", scope="\x00"), "scope"),
+        (1, said("artifact", blob="ab"), "file lacks"),
+        (1, said("artifact", type="project"), "lacks 'pinned'"),
+        (1, said("artifact", type="project", pinned=["no good!"]), "pinned"),
+        (1, said("artifact", type="skill", resources={"a": "ab"}), "file lacks"),
         (1, {"type": "axon.blob", "hash": "ab", "base64": "AA=="}, "do not match"),
     ],
 )

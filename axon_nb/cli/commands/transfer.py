@@ -11,15 +11,16 @@ from axon_nb.core.errors import UsageError
 _restore = click.option("--restore", is_flag=True, help="Also bring back threads that were deleted there.")
 
 
-def _is_watched() -> bool:
-    return output.in_kernel() or sys.stderr.isatty()
+def _is_watched(as_json: bool) -> bool:
+    return not as_json and (output.in_kernel() or sys.stderr.isatty())
 
 
 @click.command("import")
 @click.argument("path", metavar="FILE")
 @_restore
+@click.option("--trust", is_flag=True, help="Also take its memories, skills, instructions and global items.")
 @output.json_option
-def import_(path: str, restore: bool, as_json: bool) -> None:
+def import_(path: str, restore: bool, trust: bool, as_json: bool) -> None:
     """Bring in conversations.
 
     FILE is an export from ChatGPT or Claude (zip, folder or JSON), OpenAI-format JSONL, ShareGPT, OASST
@@ -27,8 +28,8 @@ def import_(path: str, restore: bool, as_json: bool) -> None:
     """
     from axon_nb.interop.importing import import_file
 
-    report = import_file(path, restore=restore, progress=_is_watched())
-    output.show_json(vars(report) | {"skipped": +report.skipped}) if as_json else output.say(report)
+    report = import_file(path, restore=restore, trust=trust, progress=_is_watched(as_json))
+    output.show_json(vars(report)) if as_json else output.say(report)
 
 
 @click.command()
@@ -85,5 +86,7 @@ def copy(stores: tuple[str, ...], name: str | None, restore: bool, as_json: bool
     if len(stores) not in (1, 2):  # click's own message would repeat an argument, and its password
         raise UsageError("Name the store to copy to, or the source and then the target.")
     source = stores[0] if stores[1:] else None
-    report = copy_project(stores[-1], source=source, name=name, restore=restore, progress=_is_watched())
-    output.show_json(vars(report) | {"skipped": +report.skipped}) if as_json else output.say(report)
+    report = copy_project(
+        stores[-1], source=source, name=name, restore=restore, progress=_is_watched(as_json)
+    )
+    output.show_json(vars(report)) if as_json else output.say(report)

@@ -1,22 +1,17 @@
 """A branch as the list of messages that a framework reads and adds to."""
 
-import atexit
 import base64
-import os
-import threading
 import warnings
 from collections.abc import Sequence
-from contextlib import suppress
-from copy import deepcopy
 from dataclasses import replace
 from functools import cached_property
 from typing import TYPE_CHECKING
 
 from axon_nb import settings
-from axon_nb.core.errors import ErasedError, StoreError, UsageError
+from axon_nb.core.errors import StoreError, UsageError
 from axon_nb.core.tree import MAIN, checked_name
 from axon_nb.core.turns import Entry, Json, Turn, Usage, new_id
-from axon_nb.interop.adapters.packing import Message, call_ids, pack, paired, unpack
+from axon_nb.interop.adapters.packing import Message, pack, paired, unpack
 from axon_nb.store import connect
 from axon_nb.store.ops import threads, turns
 from axon_nb.threads import mirror
@@ -26,11 +21,7 @@ from axon_nb.threads.handles import Thread
 if TYPE_CHECKING:
     from axon_nb.agent.files import Content
 
-HOLD = 30.0
-"""The most seconds that a prompt waits to share a turn with its reply. A failed run gives no sign."""
-
 _SPOKEN = ("user", "assistant", "tool_call", "tool_result")
-_holding: dict["Log", threading.Timer] = {}
 
 
 class Log:
@@ -44,7 +35,6 @@ class Log:
             self.name, self.branch, self._handle = checked_name(thread, "thread"), MAIN, []
             self._location, self._project = settings.store(), current_project()
         self._framework, self._parts = framework, parts
-        self._held: list[Message] = []
         self._seen: list[str | None] = []  # during a run, the tip of the line that its model reads
 
     @cached_property
@@ -59,10 +49,6 @@ class Log:
         return mirror.of(self._location, thread_id, name)
 
     def _head(self) -> str | None:
-        """What another object on this branch holds, perhaps from a failed run, is stored first."""
-        for other in list(_holding):
-            if other is not self and other.mirror is self.mirror and other.branch == self.branch:
-                other.flush()
         return self.mirror.refresh().head(self.branch)
 
     def _line(self, tip: str | None) -> list[Turn]:
@@ -82,11 +68,7 @@ class Log:
             head = self._head()
             if begin:
                 self._seen = [head]
-            found = [item for turn in self._line(head) for _, item in self._items(turn)]
-            for message in self._held:
-                parts = [part for _, part in message.parts if part is not None]
-                found.append(deepcopy(message.native | ({self._parts: parts} if parts else {})))
-            return found
+            return [item for turn in self._line(head) for _, item in self._items(turn)]
 
     def _items(self, turn: Turn) -> list[tuple[int, Json | Entry]]:
         """Each item of a turn, with the position of its first entry."""
@@ -105,38 +87,23 @@ class Log:
         return items
 
     def begin(self, prompt: Sequence[Message]) -> None:
-        """Start a run. Its prompt is held, to share a turn with what the model says first."""
+        """Store a run's prompt. What follows goes under it, wherever the branch has moved by then."""
         with self.mirror.lock:
             self._seen = [self._head()]
-            self._hold(prompt)
-
-    def _hold(self, messages: Sequence[Message]) -> None:
-        self._held += messages
-        if self not in _holding:
-            _holding[self] = timer = threading.Timer(HOLD, self._rescue)
-            timer.daemon = True
-            timer.start()
-
-    def add(self, messages: Sequence[Message], *, wait: bool = False) -> None:
-        """Store messages as one turn. With `wait`, tool calls are held until their results have come."""
-        with self.mirror.lock:
-            entries = [entry for message in (*self._held, *messages) for entry, _ in message.parts]
-            if wait and call_ids(entries, "tool_call") - call_ids(entries, "tool_result"):
-                self._hold(messages)
-            else:
-                self.flush(messages)
+            self.add(prompt)
 
     def end(self) -> None:
         """The run is over, so what comes next goes at the head."""
         self._seen = []
 
-    def flush(self, more: Sequence[Message] = ()) -> None:
+    def add(self, messages: Sequence[Message]) -> None:
+        """Store messages as one turn."""
+        if not messages:
+            return
         with self.mirror.lock:
-            if not (messages := [*self._held, *more]):
-                return
             blobs: dict[str, str] = {}
             entries = [entry for message in messages for entry in pack(message, self._framework, blobs)]
-            head = self.mirror.refresh().head(self.branch)
+            head = self._head()
             parent = self._seen[0] if self._seen else head
             turn = replace(
                 self._turn(entries, parent),
@@ -145,7 +112,6 @@ class Log:
             )
             receipt, _ = self.mirror.commit(turn, self.branch, parent, blobs=blobs)
             self._seen = self._seen and [turn.id]
-            self._release()
         if receipt.status == "alternative":
             where = f"{self.name}/{self.branch}"
             warnings.warn(
@@ -156,21 +122,9 @@ class Log:
         entries = paired(entries, self._line(parent), self._framework)
         return Turn(entries, parent, author=settings.author(), meta={"adapter": self._framework})
 
-    def _release(self) -> None:
-        self._held = []
-        if timer := _holding.pop(self, None):
-            timer.cancel()
-
-    def _rescue(self) -> None:
-        try:
-            self.flush()
-        except ErasedError:
-            self._release()
-
     def pop(self) -> Json | Entry | None:
         """Take the last item off the branch. The line that had it is kept."""
         with self.mirror.lock:
-            self.flush()
             self.end()
             head = self._head()
             for turn in reversed(self._line(head)):
@@ -184,7 +138,6 @@ class Log:
     def clear(self) -> None:
         """Empty the branch. Its line is kept."""
         with self.mirror.lock:
-            self.flush()
             self.end()
             if head := self._head():
                 self._replace(head, None, [])
@@ -201,9 +154,7 @@ class Log:
 
     def delete(self) -> None:
         """Erase the thread for good."""
-        with self.mirror.lock:
-            self._release()
-            Thread(self.mirror.id, self.mirror.name, self._location, self._project, "").delete(confirm=False)
+        Thread(self.mirror.id, self.mirror.name, self._location, self._project, "").delete(confirm=False)
 
     def load(self, digest: str) -> bytes:
         return base64.b64decode(self.blob(digest))
@@ -217,13 +168,3 @@ class Log:
         from axon_nb.agent import files
 
         return [*filter(None, [text]), *files.contents(entry, files.IMAGES, self.load)]
-
-
-@atexit.register
-def _store_what_is_held() -> None:
-    for log in list(_holding):
-        log._rescue()
-
-
-with suppress(AttributeError):  # Windows has no fork
-    os.register_at_fork(after_in_child=_holding.clear)

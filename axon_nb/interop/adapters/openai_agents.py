@@ -39,7 +39,6 @@ class AxonSession:
         return await asyncio.to_thread(read)
 
     async def add_items(self, items: list[TResponseInputItem], *, wrapper: Run = None) -> None:
-        """Stored on return, except that a run's prompt waits for the first reply."""
         if not items:
             return
         messages = [Message(item, [(_entry(item), None)]) for item in json.loads(json.dumps(items))]

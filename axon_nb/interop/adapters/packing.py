@@ -81,7 +81,7 @@ def unpack(entry: Entry, framework: str, blob: Callable[[str], str]) -> Json | N
     return saved
 
 
-def call_ids(entries: Iterable[Entry], kind: str) -> set[str]:
+def _call_ids(entries: Iterable[Entry], kind: str) -> set[str]:
     return {entry.data["call_id"] for entry in entries if entry.kind == kind}
 
 
@@ -90,7 +90,7 @@ def paired(entries: Sequence[Entry], line: Sequence[Turn], framework: str) -> tu
 
     A call that still waits, say for approval, becomes a note. The turn with its result repeats it as a call.
     """
-    calls, results = call_ids(entries, "tool_call"), call_ids(entries, "tool_result")
+    calls, results = _call_ids(entries, "tool_call"), _call_ids(entries, "tool_result")
     late, kept = results - calls, []
     for entry in (entry for turn in reversed(line) for entry in turn.entries) if late else ():
         if (call := entry.data.get("waiting")) and call["call_id"] in late:

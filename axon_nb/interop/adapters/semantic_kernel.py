@@ -52,9 +52,8 @@ class AxonAgentThread(ChatHistoryAgentThread):
                 await asyncio.to_thread(self._log.begin, [message])
                 return
             self._log.end()
-        tools = any(entry.kind.startswith("tool_") for entry, _ in message.parts)
-        await asyncio.to_thread(self._log.add, [message], wait=tools)
-        if not tools:
+        await asyncio.to_thread(self._log.add, [message])
+        if not any(entry.kind.startswith("tool_") for entry, _ in message.parts):
             self._log.end()
 
     async def get_messages(self) -> AsyncIterable[sk.ChatMessageContent]:
@@ -83,7 +82,22 @@ class AxonAgentThread(ChatHistoryAgentThread):
                 messages.append(result.to_chat_message_content())
             elif parts := list(map(_part, self._log.contents(item))):
                 messages.append(sk.ChatMessageContent(sk.AuthorRole(item.kind), items=parts))
-        return messages
+        return _without_abandoned_calls(messages)
+
+
+def _without_abandoned_calls(messages: list[sk.ChatMessageContent]) -> list[sk.ChatMessageContent]:
+    """A run that was killed leaves calls with no result, and providers refuse a prompt after those."""
+    answered = {
+        i.id for message in messages for i in message.items if isinstance(i, sk.FunctionResultContent)
+    }
+    prompt = max((at for at, message in enumerate(messages) if message.role == sk.AuthorRole.USER), default=0)
+    for message in messages[:prompt]:
+        message.items = [
+            item
+            for item in message.items
+            if not isinstance(item, sk.FunctionCallContent) or item.id in answered
+        ]
+    return [message for message in messages if message.items]
 
 
 def _part(part: Any) -> Any:

@@ -1,20 +1,22 @@
 """A thread for people to read: Markdown, and one HTML page. Nothing in either runs or loads."""
 
+import json
 import re
 from collections.abc import Iterator
 from functools import cache
 
 from markdown_it import MarkdownIt
 
+from axon_nb.core import items
 from axon_nb.core.diff import Line, compare
 from axon_nb.core.turns import Entry, Turn
 from axon_nb.interop.snapshots import Snapshot
-from axon_nb.views import diff, page, timeline, words
+from axon_nb.views import artifacts, code, diff, page, timeline, words
 from axon_nb.views.page import escape, small
 
 MAX_DIFFS = 50
 ASIDE = "On no branch"
-_POLICY = "default-src 'none'; style-src 'unsafe-inline'; img-src data:"
+_POLICY = "default-src 'none'; style-src 'unsafe-inline'; img-src data:; media-src data:"
 _STYLE = (
     ":root{color-scheme:light dark}body{font:15px/1.5 system-ui,sans-serif;max-width:60em;margin:2em auto;"
     "padding:0 1em}nav a{margin-right:1em}h2{margin:1.5em 0 .3em}"
@@ -32,12 +34,12 @@ def html(thread: Snapshot) -> str:
     for at, stretch in enumerate(stretches):
         body.append(f'<h2 id="branch-{at}">{escape(stretch.branch)}</h2>')
         body.append(f"<p>{small(thread.origin(stretch))}</p>" if at else "")
-        body += map(timeline.card, stretch.turns)
+        body += (_card(thread, turn) for turn in stretch.turns)
         if stretch.turns and 0 < at <= MAX_DIFFS:
             changes = compare(Line(thread.name, stretch.branch, thread.line(stretch.branch)), first)
             body.append(page.fold(f"Compare with {escape(first[1])}", diff.html(changes)))
     if aside := thread.aside():
-        body += [f"<h2>{ASIDE}</h2>", *map(timeline.card, aside)]
+        body += [f"<h2>{ASIDE}</h2>", *(_card(thread, turn) for turn in aside)]
     return (
         f'<!doctype html>\n<html><head><meta charset="utf-8">'
         f'<meta http-equiv="Content-Security-Policy" content="{_POLICY}">'
@@ -47,13 +49,28 @@ def html(thread: Snapshot) -> str:
     )
 
 
+def _card(thread: Snapshot, turn: Turn) -> str:
+    """A turn, then its artifacts in full. A page could run, so it is shown as its source."""
+    out = [f"<p>{small(purpose)}</p>" if (purpose := thread.purpose(turn)) else "", timeline.card(turn)]
+    if turn.settings:
+        out.append(page.fold(small("Settings"), code.block(_json(turn.settings), "json")))
+    for item in (thread.item(turn, entry) for entry in turn.entries if items.is_version(entry)):
+        shown = code.block(item.text, "html") if item.kind == "page" else artifacts.html(item)
+        out.append(page.fold(f"<b>{escape(item.name)}</b> {small(artifacts.facts(item))}", shown))
+    return "".join(out)
+
+
+def _json(value: object) -> str:
+    return words.plain(json.dumps(value, ensure_ascii=False))
+
+
 def markdown(thread: Snapshot) -> str:
     blocks = [f"# {literal(thread.name)}"]
     for at, stretch in enumerate(thread.stretches()):
         blocks += [f"## {literal(stretch.branch)}", thread.origin(stretch) if at else ""]
-        blocks += (block for turn in stretch.turns for block in _turn(turn))
+        blocks += (block for turn in stretch.turns for block in _turn(thread, turn))
     if aside := thread.aside():
-        blocks += [f"## {ASIDE}", *(block for turn in aside for block in _turn(turn))]
+        blocks += [f"## {ASIDE}", *(block for turn in aside for block in _turn(thread, turn))]
     return words.plain("\n\n".join(filter(None, blocks))) + "\n"
 
 
@@ -62,15 +79,23 @@ def literal(text: str) -> str:
     return re.sub(r"[\\`*_\[\]<>&#!$~|]", r"\\\g<0>", " ".join(text.split()))
 
 
-def _turn(turn: Turn) -> Iterator[str]:
+def _turn(thread: Snapshot, turn: Turn) -> Iterator[str]:
     yield "### " + literal(words.line(turn.public_id[:8], *words.marks(turn), words.when(turn.time)))
-    if system := turn.settings.get("system"):
-        yield from ("**System**", _prose(str(system)))
+    yield literal(thread.purpose(turn))
+    named = dict(turn.settings)
+    for key in ("instructions", "system"):
+        if text := named.pop(key, None):
+            yield from (f"**{key.capitalize()}**", _prose(text))
+    if named:
+        yield f"Settings: {literal(_json(named))}"
     for entry in turn.entries:
         if entry.text.strip() or entry.kind != "thinking":
             yield f"**{literal(_label(entry))}**"
             is_prose = entry.kind in ("user", "assistant", "thinking", "note")
-            yield _prose(entry.text) if is_prose else _fenced(entry.text)
+            if "blob" in entry.data:
+                yield literal(f"({entry.data.get('media_type', 'bytes')}, not in this file)")
+            else:
+                yield _prose(entry.text) if is_prose else _fenced(entry.text)
         if names := [str(file.get("name")) for file in entry.data.get("files", ())]:
             yield f"Attached: {literal(', '.join(names))}"
 
@@ -78,6 +103,10 @@ def _turn(turn: Turn) -> Iterator[str]:
 def _label(entry: Entry) -> str:
     kind = entry.kind.replace("_", " ").capitalize()
     who = entry.author if entry.kind in ("user", "assistant") else entry.data.get("name")
+    if items.is_version(entry):
+        who = f"{who}:{entry.data['version']}"
+    elif entry.kind == "note":
+        who = entry.data.get("type")
     return f"{kind} ({who})" if who else kind
 
 

@@ -13,9 +13,9 @@ from axon_nb.interop.snapshots import Snapshot
 
 _COLUMNS = """
     thread TEXT, turn_id TEXT, parent_id TEXT, branch TEXT, on_main BOOLEAN, status TEXT, model TEXT,
-    settings TEXT, batch TEXT, "row" INTEGER, position INTEGER, kind TEXT, author TEXT, text TEXT, name TEXT,
-    call_id TEXT, time TIMESTAMPTZ, input_tokens BIGINT, output_tokens BIGINT, cached_tokens BIGINT,
-    cost DOUBLE
+    settings TEXT, meta TEXT, batch TEXT, "row" INTEGER, position INTEGER, kind TEXT, author TEXT, text TEXT,
+    name TEXT, type TEXT, call_id TEXT, time TIMESTAMPTZ, input_tokens BIGINT, output_tokens BIGINT,
+    cached_tokens BIGINT, cost DOUBLE
 """
 
 
@@ -31,8 +31,9 @@ def _messages(turns: list[Turn], skipped: Counter[str]) -> list[Json]:
     system = None
     for turn in turns:
         skipped[f"{turn.status} turns"] += turn.status != "complete"
-        if turn.entries and turn.settings.get("system") not in (None, "", system):
-            messages.append({"role": "system", "content": (system := turn.settings["system"])})
+        stated = "\n\n".join(filter(None, map(turn.settings.get, ("instructions", "system"))))
+        if turn.entries and stated not in ("", system):
+            messages.append({"role": "system", "content": (system := stated)})
         start = len(messages)
         for entry in turn.entries:
             skipped["attached files"] += len(entry.data.get("files", ()))
@@ -87,10 +88,10 @@ def _rows(thread: Snapshot) -> Iterator[tuple[Any, ...]]:
     main = set(thread.tree.upwards(thread.tree.branches.get(MAIN)))
     for turn in thread.turns.values():
         facts = (thread.name, turn.id, turn.parent_id, branches.get(turn.id), turn.id in main, turn.status)
-        call = (turn.model, json.dumps(turn.settings), turn.batch, turn.position)
+        call = (turn.model, json.dumps(turn.settings), json.dumps(turn.meta), turn.batch, turn.position)
         said: list[tuple[Any, ...]] = [
-            (e.kind, e.author, e.text, e.data.get("name"), e.data.get("call_id"), stamp(e.time))
+            (e.kind, e.author, e.text, *map(e.data.get, ("name", "type", "call_id")), stamp(e.time))
             for e in turn.entries
         ]
-        for at, entry in enumerate(said or [(*[None] * 5, stamp(turn.time))]):
+        for at, entry in enumerate(said or [(*[None] * 6, stamp(turn.time))]):
             yield (*facts, *call, at, *entry, *([None] * 4 if at else vars(turn.usage).values()))

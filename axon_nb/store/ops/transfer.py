@@ -1,7 +1,7 @@
 """Moving whole threads in and out of a store.
 
 A thread travels as a parcel: {id, name, meta, created, updated, deleted, branches, turns, entries, blobs,
-uses}.
+uses}. Its first turn may follow a stored one, its `base`.
 `turns` are rows of axon_turns, parents first, and `entries` has the rows of each. `blobs` is base64 by
 hash, and `uses` lists the hashes by turn.
 """
@@ -11,20 +11,25 @@ from collections import Counter, defaultdict
 from typing import Any
 
 from axon_nb.core.hashing import MARK, digest
+from axon_nb.core.items import LIBRARY
 from axon_nb.core.tree import MAX_NAME, Node, Tree, kept_from
 from axon_nb.core.turns import Json
 from axon_nb.store.db import Db, operation
-from axon_nb.store.ops import items, threads, turns
+from axon_nb.store.ops import items, threads, transfer_items, turns
+from axon_nb.store.ops.transfer_items import ID, KIND, PARENT, RECORDED
 
-SEQ, ID, THREAD, PARENT, STATUS, REQUEST, RECORDED, NOTEBOOK = 0, 1, 2, 3, 4, 5, 6, 9
+SEQ, THREAD, STATUS, REQUEST, NOTEBOOK = 0, 2, 4, 5, 9
 SETTINGS, META, COST, HEAD = 13, 14, 18, 23
-KIND = 3  # of an entry
 PROMPT_MARK = 8
 """Turns from other tools that answer one prompt have ids that end in the same digits, this many."""
 
 DELETED = "threads that were deleted here (--restore brings them back)"
 REDACTED = "turns that were redacted here"
 LINGERING = "erasures that the source has and this store lacks (redact or delete here too)"
+UNTRUSTED = "libraries, whose memories, skills and instructions would enter your requests (--trust adds them)"
+SUFFIXED = "Names that were taken, and so have a suffix"
+CONFINED = "Items made private to their thread, being global or of a name that you use"
+OVERTAKEN = "Library items that were here too, and now have the source's version as their latest"
 
 
 def derived(scope: str, source: str) -> str:
@@ -57,8 +62,15 @@ def _homes(db: Db, project: str, ids: list[str]) -> dict[str, tuple[str, bool, b
 class _Load:
     """One batch. What it must know is read at the start, and what it adds is written at the end."""
 
-    def __init__(self, db: Db, project: str, author: str, parcels: list[Json], restore: bool) -> None:
-        self.db, self.project, self.restore = db, project, restore
+    def __init__(
+        self, db: Db, project: str, author: str, parcels: list[Json], restore: bool, trust: bool
+    ) -> None:
+        self.db, self.project, self.restore, self.trust = db, project, restore, trust
+        self.notices: Counter[str] = Counter()
+        self.library = threads.find_thread(db, project, LIBRARY)
+        for parcel in parcels:
+            if self.library and trust and parcel["name"] == LIBRARY and not parcel["deleted"]:
+                self.notices[OVERTAKEN] += transfer_items.join(db, parcel, self.library)
         self.homes = _homes(db, project, [parcel["id"] for parcel in parcels])
         self.trees = {at: Tree() for at, here, _ in self.homes.values() if here}
         select = f"SELECT thread_id, {threads.NODE}, seq FROM axon_turns WHERE thread_id"
@@ -81,7 +93,6 @@ class _Load:
         self.rows: dict[str, list[Any]] = defaultdict(list)
         self.skipped: Counter[str] = Counter()
         self.renamed: dict[str, str | None] = {}
-        self.suffixed = 0
         self.done: list[tuple[str, bool, int]] = []
 
     def _erased(self, author: str, ids: list[str]) -> set[str]:
@@ -99,7 +110,9 @@ class _Load:
         at, here, deleted = self.homes[parcel["id"]]
         said = [row[RECORDED] or row[ID] for row in parcel["turns"] if row[STATUS] == "complete"]
         gone = deleted or (bool(said) and self.erased.issuperset(said))
-        if here if parcel["deleted"] else gone and not here and not self.restore:
+        if not self.trust if parcel["name"] == LIBRARY else at == self.library:
+            self.skipped[UNTRUSTED] += 1
+        elif here if parcel["deleted"] else gone and not here and not self.restore:
             self.skipped[LINGERING if here else DELETED] += 1
             self.renamed[parcel["id"]] = None
         elif parcel["deleted"] and deleted:
@@ -123,7 +136,7 @@ class _Load:
         nodes = tree.nodes if tree else {}
         known = {(n.parent_id, n.recorded_id or n.id, n.status == "placeholder"): n for n in nodes.values()}
         silenced = {(p, i[-PROMPT_MARK:]) for (p, i, _), n in known.items() if n.status == "redacted"}
-        local: dict[Any, Any] = {None: None}
+        local: dict[Any, Any] = {None: None, parcel.get("base"): parcel.get("base")}
         added = []
         for row, entries in zip(parcel["turns"], parcel["entries"], strict=True):
             source, public, parent = row[ID], row[RECORDED] or row[ID], local[row[PARENT]]
@@ -161,7 +174,7 @@ class _Load:
         name = parcel["name"]
         if not parcel["deleted"]:
             self.names.add(name := next((n for n in _names(parcel, at) if n not in self.names), at))
-            self.suffixed += name != parcel["name"]
+            self.notices[SUFFIXED] += name != parcel["name"]
         facts = (parcel[key] for key in ("meta", "created", "updated", "deleted"))
         self.rows["axon_threads"].append(
             (at, self.project, name, *facts, self.first, self.version, 0, *totals)
@@ -214,16 +227,20 @@ def _names(parcel: Json, thread_id: str) -> tuple[str, str]:
 
 
 @operation("write")
-def load(db: Db, project: Json, author: str, parcels: list[Json], restore: bool) -> Json:
+def load(db: Db, project: Json, author: str, parcels: list[Json], restore: bool, trust: bool) -> Json:
     """Add what the project lacks of these threads, which must be distinct.
 
-    Returns {threads, skipped, renamed, suffixed}: each thread's id, whether it is new and the turns that it
-    gained; counts by reason; the ids that differ here, with None for a thread that was left out; and how
-    many names were taken.
+    Without `trust`, nothing in them can enter a request on another thread unless it is asked for by name.
+    Returns {threads, skipped, notices, renamed}: each thread's id, whether it is new and the turns that it
+    gained; two sets of counts by reason; and the ids that differ here, with None for a thread left out.
     """
-    batch = _Load(db, threads.project_id(db, project), author, parcels, restore)
+    batch = _Load(db, threads.project_id(db, project), author, parcels, restore, trust)
     for parcel in parcels:
         batch.add(parcel)
+    if not trust:
+        batch.notices[CONFINED] += len(
+            transfer_items.confine(db, batch.rows["axon_entries"], project["locator"], author)
+        )
     for table, rows in batch.rows.items():
         db.insert(table, rows)
     made = {entry[SEQ] for entry in batch.rows["axon_entries"] if entry[KIND] == "artifact"}
@@ -232,8 +249,8 @@ def load(db: Db, project: Json, author: str, parcels: list[Json], restore: bool)
     return {
         "threads": batch.done,
         "skipped": batch.skipped,
+        "notices": batch.notices,
         "renamed": batch.renamed,
-        "suffixed": batch.suffixed,
     }
 
 

@@ -1,0 +1,57 @@
+"""What becomes of the items in a parcel. These functions change the parcel, before it is stored."""
+
+import json
+from collections.abc import Iterator
+from typing import Any
+
+from axon_nb.core.items import is_version
+from axon_nb.core.tree import MAIN
+from axon_nb.core.turns import Entry, Json
+from axon_nb.store.db import Db
+from axon_nb.store.ops import items, threads
+
+ID, PARENT, RECORDED = 1, 3, 6  # of a turn
+KIND, DATA = 3, 6  # of an entry
+
+
+def versions(entries: list[Any]) -> Iterator[tuple[list[Any], Json]]:
+    """The rows that are versions of items, each with its data."""
+    for row in entries:
+        if row[KIND] == "artifact" and is_version(
+            Entry("artifact", "", data=(data := json.loads(row[DATA])))
+        ):
+            yield row, data
+
+
+def join(db: Db, parcel: Json, library: str) -> int:
+    """Put another library's new turns at the end of this one. Returns how many items both have."""
+    tree = threads.tree_of(db, library)
+    known = {name: node.id for node in tree.nodes.values() for name in (node.id, node.recorded_id or node.id)}
+    latest = {row["name"]: row["version"] for row in items.versions(db, library, None)}
+    parcel["base"] = tip = tree.head(MAIN)
+    own, changed = set(latest), set()
+    for turn, entries in zip(parcel["turns"], parcel["entries"], strict=True):
+        if here := known.get(turn[RECORDED] or turn[ID]):
+            turn[ID], turn[PARENT] = here, None
+            continue
+        turn[PARENT], tip = tip, turn[ID]
+        for row, data in versions(entries):
+            changed.add(name := data["name"])
+            latest[name] = latest.get(name, 0) + 1
+            row[DATA] = json.dumps(data | {"version": str(latest[name])})
+    parcel |= {"id": library, "branches": {MAIN: tip}}
+    return len(own & changed)
+
+
+def confine(db: Db, entries: list[Any], locator: str, author: str) -> set[str]:
+    """Make private to its thread each item that is global, or could answer to a name that is in use."""
+    if not (found := list(versions(entries))):
+        return set()
+    used = items.named(db, locator, author, list({data["name"] for _, data in found}))
+    taken = {*used["threads"], *(row["name"] for row in used["items"])}
+    confined = set()
+    for row, data in found:
+        if (scope := data.get("scope")) != "thread" and (scope == "global" or data["name"] in taken):
+            row[DATA] = json.dumps(data | {"scope": "thread"})
+            confined.add(data["name"])
+    return confined

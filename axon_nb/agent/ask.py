@@ -5,7 +5,7 @@ import contextlib
 import importlib
 from collections.abc import AsyncIterator
 
-from axon_nb.agent import local, names
+from axon_nb.agent import loading, local, names
 from axon_nb.agent.request import Request, cannot_draw, check_settings
 from axon_nb.core.draft import Draft
 
@@ -57,5 +57,5 @@ async def _import() -> None:
     """Pydantic AI takes a second to import. On a thread, that holds up no interrupt and no other call."""
     global _imported
     if not _imported:
-        await asyncio.to_thread(importlib.import_module, "axon_nb.agent.turn")
+        await asyncio.to_thread(loading.quickly()(importlib.import_module), "axon_nb.agent.turn")
         _imported = True

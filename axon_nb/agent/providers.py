@@ -12,6 +12,7 @@ from pydantic_ai.models import Model, infer_model, infer_model_profile, known_mo
 from pydantic_ai.profiles import ModelProfile
 from pydantic_ai.providers import infer_provider_class
 
+from axon_nb.agent import loading
 from axon_nb.agent.failures import scrub
 from axon_nb.agent.names import Target
 from axon_nb.core.errors import UsageError, suggest
@@ -33,7 +34,7 @@ async def connect(target: Target) -> Model:
         return models[target][1] if target in models and models[target][0] == environment else None
 
     def build() -> Model:
-        with _building:
+        with _building, loading.quickly():
             models[target] = environment, current() or _build(target)
             return models[target][1]
 

@@ -8,6 +8,7 @@ if TYPE_CHECKING:
     from IPython.core.interactiveshell import InteractiveShell
 
     from axon_nb.core.diff import Diff
+    from axon_nb.core.items import Item
     from axon_nb.core.turns import Json
     from axon_nb.threads.browsing import Browser
     from axon_nb.threads.handles import Thread
@@ -47,11 +48,35 @@ def timeline(thread: "Thread") -> "Json":
 def diff(found: "Diff") -> "Json":
     from axon_nb import settings
     from axon_nb.threads.browsing import Browser
+    from axon_nb.threads.library.browsing import scores
     from axon_nb.views.diff import bundle
     from axon_nb.views.live.compare import state_of
 
     browser = Browser(settings.store())
-    return live(browser, lambda: state_of(browser, found), bundle(found))
+    return live(browser, lambda: state_of(browser, found), bundle(found, scores(browser, found)))
+
+
+def item(found: "Item", against: "Item | None" = None) -> "Json":
+    """One version, or how it differs from an earlier one."""
+    from axon_nb import settings
+    from axon_nb.threads.books import current_project
+    from axon_nb.threads.browsing import Browser
+    from axon_nb.threads.library.browsing import key
+    from axon_nb.views import artifacts, changes, page
+
+    browser, still = Browser(settings.store()), artifacts.shown(found)
+    state = {
+        "view": "item",
+        "thread": found.thread_id,
+        "name": found.name,
+        "at": key(found.turn_id, found.version),
+    }
+    state["project"] = current_project().locator
+    if against:
+        change = changes.Change(against.entry, found.entry)
+        still = page.bundle(change.text(False), change.html(False))
+        state["against"] = key(against.turn_id, against.version)
+    return live(browser, lambda: state if browser.thread_of(found.turn_id) else None, still)
 
 
 def register(shell: "InteractiveShell") -> None:
@@ -59,3 +84,4 @@ def register(shell: "InteractiveShell") -> None:
     formatter.for_type_by_name("axon_nb.core.results", "Result", _result)
     formatter.for_type_by_name("axon_nb.threads.handles", "Thread", timeline)
     formatter.for_type_by_name("axon_nb.core.diff", "Diff", diff)
+    formatter.for_type_by_name("axon_nb.core.items", "Item", item)

@@ -3,13 +3,14 @@
 import json
 from collections import Counter
 from collections.abc import Iterator, Sequence
+from functools import partial
 from itertools import groupby
 from typing import Any
 
 from axon_nb.core.diff import Diff, Line, Pair, Span
 from axon_nb.core.turns import Kind, Turn
-from axon_nb.views import page, parts, timeline, words
-from axon_nb.views.page import badges, escape, fold, small, wrapped
+from axon_nb.views import changes, page, parts, timeline, words
+from axon_nb.views.page import badges, columns, escape, fold, small, wrapped
 
 # Of a run of turns that did not change, only the last are listed.
 MAX_UNCHANGED = 20
@@ -18,19 +19,12 @@ _SIGNS = {"changed": "~", "added": "+", "removed": "-"}
 _FOLDED = ("thinking", "tool_call", "tool_result", "artifact")
 
 
-def bundle(diff: Diff) -> page.Bundle:
-    return {"text/plain": text(diff, color=False), "text/html": html(diff)}
+def bundle(diff: Diff, scores: changes.Scores = ()) -> page.Bundle:
+    return {"text/plain": text(diff, False, scores), "text/html": html(diff, False, scores)}
 
 
-def text(diff: Diff, color: bool) -> str:
-    """Removed words are shown as [-so-] and added ones as {+so+}, as in git."""
-
-    def paint(code: int, content: str) -> str:
-        # Line by line, since pagers reset the colour at each.
-        lines = words.plain(content).split("\n")
-        return "\n".join(f"\x1b[{code}m{line}\x1b[0m" if color and code and line else line for line in lines)
-
-    styles = {"same": (0, "{}"), "delete": (31, "[-{}-]"), "insert": (32, "{{+{}+}}")}
+def text(diff: Diff, color: bool, scores: changes.Scores = ()) -> str:
+    paint = partial(changes.paint, color)
     out = [
         paint(31, f"--- {_name(diff.left)}  {words.totals(diff.left.turns)}"),
         paint(32, f"+++ {_name(diff.right)}  {words.totals(diff.right.turns)}"),
@@ -43,22 +37,26 @@ def text(diff: Diff, color: bool) -> str:
         out += ["", paint(36, f"{_SIGNS[pair.status]} {pair.status} {words.flags(_marks(pair))}{_ids(pair)}")]
         out += [paint(2, f"  {fact}") for fact in _facts(pair)]
         for kind, spans in pair.texts.items():
-            marked = "".join(paint(styles[op][0], styles[op][1].format(s)) for op, s in _bounded(kind, spans))
+            marked = changes.marked_text(_bounded(kind, spans), color)
             out.append(f"  {paint(1, parts.LABELS[kind] + ':')} " + marked.replace("\n", "\n    "))
-    return "\n".join(out)
+    return "\n".join([*out, *changes.text(diff, color, scores)])
 
 
-def html(diff: Diff, inline: bool = False) -> str:
-    return page.page(body(diff, inline, range(len(diff.pairs) + 1)))
+def html(diff: Diff, inline: bool = False, scores: changes.Scores = ()) -> str:
+    return page.page(body(diff, inline, range(len(diff.pairs) + 1), scores))
 
 
-def body(diff: Diff, inline: bool, shown: range) -> str:
-    """Each change is a focusable `.ax-pair` whose `data-change` counts from 0, as in `diff.changes`."""
+def body(diff: Diff, inline: bool, shown: range, scores: changes.Scores = ()) -> str:
+    """Each change is a focusable `.ax-pair` whose `data-change` counts from 0, as in `diff.changes`.
+
+    The first page also has the lines' artifacts, and their `scores` from `threads.library.browsing.scores`.
+    """
     left, right = (
         f"<b>{sign} {escape(_name(line))}</b><br>{small(words.totals(line.turns))}"
         for sign, line in (("−", diff.left), ("+", diff.right))
     )
-    out = [f"<p>{small(_counts(diff))}</p>", _columns(left, right)]
+    out = [f"<p>{small(_counts(diff))}</p>", columns(left, right)]
+    out.append(changes.html(diff, inline, scores) if 0 in shown else "")
     out.append(_unchanged(_history(diff), diff.shared) if diff.shared else small(_history(diff)))
     number = 0
     for pair in _runs(diff):
@@ -91,24 +89,14 @@ def _runs(diff: Diff) -> Iterator[Pair | list[Turn]]:
 
 
 def _section(pair: Pair, kind: Kind, inline: bool) -> str:
-    spans = _bounded(kind, pair.texts[kind])
-
-    def side(hidden: str) -> str:
-        tags = {"same": "{}", "delete": "<del>{}</del>", "insert": "<ins>{}</ins>"}
-        marked = "".join(tags[op].format(escape(content)) for op, content in spans if op != hidden)
-        return marked and (page.prompt if kind == "user" else wrapped)(marked)
-
-    body = side("") if inline else _columns(side("insert"), side("delete"))
+    body = changes.marked(
+        _bounded(kind, pair.texts[kind]), inline, page.prompt if kind == "user" else wrapped
+    )
     if kind in ("user", "assistant"):
         return body
     changed = any(op != "same" for op, _ in pair.texts[kind])
     label = small(words.line(parts.LABELS[kind], "changed" if changed else "same"))
     return fold(label, body) if kind in _FOLDED else label + body
-
-
-def _columns(left: str, right: str) -> str:
-    sides = "".join(f'<div style="flex:1 1 0px;min-width:0">{side}</div>' for side in (left, right))
-    return f'<div style="display:flex;column-gap:20px">{sides}</div>'
 
 
 def _unchanged(summary: str, turns: Sequence[Turn]) -> str:
@@ -118,19 +106,8 @@ def _unchanged(summary: str, turns: Sequence[Turn]) -> str:
 
 
 def _bounded(kind: Kind, spans: Sequence[Span]) -> Sequence[Span]:
-    """A tool's text is bounded here as elsewhere. Long kept stretches give way first, so changes show."""
-    limit = parts.TOOL_TEXT_LIMIT
-    if kind not in _FOLDED or kind == "thinking" or sum(len(content) for _, content in spans) <= limit:
-        return spans
-    shown: list[Span] = []
-    for op, content in spans:
-        if limit <= 0:
-            return [*shown, ("same", "\n… more not shown")]
-        long = op == "same" and len(content) > 200
-        content = f"{content[:80]} … {content[-80:]}" if long else words.clip(content, limit)
-        shown.append((op, content))
-        limit -= len(content)
-    return shown
+    """A tool's text is bounded here as elsewhere."""
+    return changes.bounded(spans, parts.TOOL_TEXT_LIMIT) if kind in _FOLDED and kind != "thinking" else spans
 
 
 def _name(line: Line) -> str:

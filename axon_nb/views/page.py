@@ -64,6 +64,26 @@ RULES = {
     f".ax-pair>header{{margin:0 -10px .4em;padding:.1em 10px;background:#8881;border-bottom:{_RULE}}}"
     ".ax-pair.ax-lone :is(del,ins){text-decoration:none}"
     f".ax-pair:focus{{outline:2px solid {_BLUE}}}",
+    "ax-made": f".ax-made{{margin:.4em 0 .6em;padding:0 .8em .5em;border:{_RULE};border-radius:4px}}"
+    f".ax-made>header{{margin:0 -.8em .6em;padding:.2em .8em;background:#8881;border-bottom:{_RULE}}}"
+    ".ax.ax .ax-made :is(h1,h2,h3){margin:.4em 0}",
+    "ax-scroll": ".ax-scroll{max-height:420px;overflow:auto}",
+    "ax-picture": ".ax.ax .ax-picture{display:block;max-width:100%;max-height:480px;margin:0 0 .4em;"
+    "object-fit:contain;object-position:left;background:#fff}",
+    "ax-deck": ".ax-deck{display:flex;max-width:720px;overflow-x:auto;scroll-snap-type:x mandatory;"
+    f"border:{_RULE};border-radius:4px}}.ax-deck:focus{{outline:2px solid {_BLUE}}}"
+    ".ax-deck>section{display:flex;flex:0 0 100%;flex-direction:column;box-sizing:border-box;min-width:0;"
+    "min-height:280px;padding:1.2em 2em .5em;font-size:1.25em;scroll-snap-align:start}"
+    ".ax-deck>section>div{margin:auto 0}",
+    "ax-save": ".ax.ax a.ax-save{color:var(--jp-content-link-color,#1976d2);font-size:12px;margin-right:6px}",
+    "ax-cards": ".ax-cards{display:grid;grid-template-columns:repeat(auto-fill,minmax(190px,1fr));gap:8px;"
+    f"padding:8px}}.ax-card{{display:flex;flex-direction:column;min-width:0;border:{_RULE};border-radius:5px}}"
+    f".ax-card:hover{{border-color:{_BLUE}}}.ax-card>.ax-item{{flex:1}}"
+    ".ax-glimpse{display:block;height:84px;margin-bottom:4px;overflow:hidden;font-size:11px;"
+    f"white-space:pre-wrap;color:{_QUIET}}}"
+    ".ax.ax .ax-glimpse img{width:100%;height:100%;margin:0;object-fit:contain}",
+    "ax-pad": ".ax-pad{padding:8px 10px}.ax-pad textarea{box-sizing:border-box;width:100%;padding:6px;"
+    f"border:{_RULE};border-radius:4px;background:none;color:inherit;font:inherit;resize:vertical}}",
     "del": f".ax del{{background:#f8514933;text-decoration:line-through {_RED};border-radius:2px}}",
     "ins": f".ax ins{{background:#2ea04333;text-decoration:underline 2px {_GREEN};border-radius:2px}}",
 }
@@ -108,6 +128,11 @@ def prompt(markup: str) -> str:
 
 def fold(summary: str, body: str) -> str:
     return f'<details><summary>{summary}</summary><div class="ax-fold">{body}</div></details>'
+
+
+def columns(left: str, right: str) -> str:
+    sides = "".join(f'<div style="flex:1 1 0px;min-width:0">{side}</div>' for side in (left, right))
+    return f'<div style="display:flex;column-gap:20px">{sides}</div>'
 
 
 def beside(bodies: Sequence[str]) -> str:

@@ -42,6 +42,8 @@ def html(entry: Entry, render: Callable[[str], str] = markdown.render) -> str:
             return f"<p>{small(entry.text)}</p>"
         case "error":
             return f'<p class="ax-error"><b>Error:</b> {escape(entry.text)}</p>'
+        case "artifact" if not entry.text:
+            return f"<div>{small(label(entry))}</div>"
     return fold(small(label(entry)), code.block(words.clip(entry.text, TOOL_TEXT_LIMIT)))
 
 

@@ -10,10 +10,18 @@ from axon_nb.views.page import Bundle, bundle, escape
 
 def table(columns: Sequence[str], rows: Iterable[Sequence[object]]) -> Bundle:
     """Columns of numbers are aligned to the right, and None is an empty cell. Nothing is cut."""
-    rows = list(rows)
+    laid = _laid(columns, list(rows))
+    return bundle(_text(*laid), _html(*laid))
+
+
+def markup(columns: Sequence[str], rows: Sequence[Sequence[object]]) -> str:
+    """The table alone, for use inside `page.page`."""
+    return _html(*_laid(columns, rows))
+
+
+def _laid(columns: Sequence[str], rows: Sequence[Sequence[object]]) -> tuple[list[list[str]], list[bool]]:
     numeric = [_numeric([row[index] for row in rows]) for index in range(len(columns))]
-    cells = [[_cell(value) for value in row] for row in (columns, *rows)]
-    return bundle(_text(cells, numeric), _html(cells, numeric))
+    return [[_cell(value) for value in row] for row in (columns, *rows)], numeric
 
 
 def _numeric(values: list[object]) -> bool:

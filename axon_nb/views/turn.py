@@ -1,16 +1,23 @@
 """A cell's output: an answer, the line that its Python calls share, or a reply being written."""
 
 from collections import Counter, defaultdict
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 
 from axon_nb.core.draft import Draft
 from axon_nb.core.results import Result
 from axon_nb.core.turns import Entry
-from axon_nb.views import markdown, parts, words
+from axon_nb.views import artifacts, markdown, parts, words
 from axon_nb.views.page import Bundle, badges, beside, bundle, escape, fold, small
 from axon_nb.views.parts import TOOL_TEXT_LIMIT
 
 __all__ = ["TOOL_TEXT_LIMIT", "Live", "answer", "calls"]
+
+_PURPOSES = {
+    "learn": "Proposed memories",
+    "skill": "Draft of a skill",
+    "eval": "Evaluation, model-scored",
+    "rating": "Rating",
+}
 
 
 def answer(result: Result, *, total: float | None = None, quiet: bool = False) -> Bundle:
@@ -18,12 +25,10 @@ def answer(result: Result, *, total: float | None = None, quiet: bool = False) -
     samples, notices = result.samples, _notices(result.samples)
     if len(samples) == 1:
         footer = words.line(_footer(result), _total(total))
-        text, body = parts.text(_shown(result)), _body(result)
+        text, body = _text(result), _body(result)
     else:
         footer = words.line(_summary(samples, "answer"), _total(total))
-        text = "\n\n".join(
-            f"{parts.text(_shown(s))}\n{words.flags(_marks(s))}{_footer(s)}\n" for s in samples
-        )
+        text = "\n\n".join(f"{_text(s)}\n{words.flags(_marks(s))}{_footer(s)}\n" for s in samples)
         body = _whole(result)
     marks = _marks(result) if len(samples) == 1 else _tally(samples)
     head = badges(marks) + small(footer)
@@ -72,9 +77,17 @@ def _shown(result: Result) -> list[Entry]:
     return _without_prompt(parts.visible(result.turn))
 
 
-def _body(result: Result) -> str:
-    render = parts.renderer(result.turn)
-    return "".join(parts.html(entry, render) for entry in _shown(result))
+def _text(result: Result) -> str:
+    made = {item.entry.id: item for item in result.artifacts}
+    lines = (artifacts.named(made[e.id]) if e.id in made else parts.text([e]) for e in _shown(result))
+    return "\n".join(filter(None, lines))
+
+
+def _body(result: Result, render: Callable[[str], str] | None = None) -> str:
+    render, made = render or parts.renderer(result.turn), {item.entry.id: item for item in result.artifacts}
+    return "".join(
+        artifacts.output(made[e.id]) if e.id in made else parts.html(e, render) for e in _shown(result)
+    )
 
 
 def _whole(result: Result) -> str:
@@ -83,10 +96,12 @@ def _whole(result: Result) -> str:
 
 def _rows(rows: Sequence[Result]) -> str:
     """The rows of one `map`. There may be thousands, so their replies are not parsed as Markdown."""
+    if purpose := _PURPOSES.get(rows[0].turn.meta.get("purpose", "")):
+        return f"<div>{small(purpose)}</div>" + "".join(map(_whole, rows))
     samples = [s for row in sorted(rows, key=lambda row: row.turn.position or 0) for s in row.samples]
     lines = []
     for row in samples:
-        reply = "".join(parts.html(entry, escape) for entry in _shown(row))
+        reply = _body(row, escape)
         lines.append(
             f"<tr><th>{escape(str(row.turn.position))}</th><td>{badges(_marks(row))}{reply}</td></tr>"
         )

@@ -1,5 +1,6 @@
 """The library of artifacts, memories, skills and rubrics."""
 
+import sys
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -12,6 +13,7 @@ if TYPE_CHECKING:
     from axon_nb.core.items import Item
     from axon_nb.threads.library.shelves import Library
 
+PAGE = 50
 _name = click.argument("name")
 _SCOPE = click.Choice(("thread", "project", "global"))
 
@@ -30,22 +32,38 @@ def saved(item: "Item") -> None:
 @click.group(invoke_without_command=True)
 @click.option("-s", "--search", default="", help="Only items that hold this text.")
 @click.option("--kind", help="Only this kind, such as table, memory or skill.")
-@click.option("--page", default=1, type=click.IntRange(1), help="Each page has 50 items.")
+@click.option("--page", default=1, type=click.IntRange(1, 10**9), help=f"Each page has {PAGE} items.")
 @output.json_option
 @click.pass_context
 def library(context: click.Context, search: str, kind: str | None, page: int, as_json: bool) -> None:
     """List and change artifacts, memories and skills."""
-    if context.invoked_subcommand is None:
-        rows = shelves().list(search, kind=kind, offset=50 * (page - 1))
-        columns = ("name", "kind", "version", "scope", "state", "thread", "description")
-        output.listing(rows, as_json, columns, empty="The library has no such items yet.")
+    if context.invoked_subcommand:
+        return None
+    start = PAGE * (page - 1)
+    if as_json:
+        return output.show_json(shelves().list(search, kind=kind, limit=PAGE, offset=start))
+    from axon_nb import settings
+    from axon_nb.notebook import formatters
+    from axon_nb.threads.books import current_project
+    from axon_nb.threads.browsing import Browser
+    from axon_nb.threads.library import browsing
+    from axon_nb.views import artifacts
+
+    browser, here = Browser(settings.store()), current_project().locator
+    found = browsing.page(browser, here, search, kind or "", PAGE + 1, start)
+    still = artifacts.listing(found[:PAGE], f"Older items: --page {page + 1}" if found[PAGE:] else "")
+    state = {"view": "library", "project": here, "text": search, "kind": kind, "start": start}
+    return output.show(formatters.live(browser, lambda: state, still) if output.in_kernel() else still)
 
 
 @library.command()
 @_name
 def show(name: str) -> None:
     """Show an item, or NAME:VERSION."""
-    output.say(shelves().get(name))
+    from axon_nb.notebook import formatters
+
+    item = shelves().get(name)
+    return output.show(formatters.item(item)) if output.in_kernel() else output.say(item)
 
 
 @library.command()
@@ -74,9 +92,13 @@ def versions(name: str, as_json: bool) -> None:
 @click.argument("b", type=int, required=False)
 def compare(name: str, a: int | None, b: int | None) -> None:
     """Compare two versions: by default, the last two."""
-    from axon_nb.views import diff
+    from axon_nb.notebook import formatters
+    from axon_nb.views.changes import Change
 
-    output.show(diff.bundle(shelves().diff(name, a, b)))
+    old, new = shelves().pair(name, a, b)
+    if output.in_kernel():
+        return output.show(formatters.item(new, old))
+    return click.echo(Change(old.entry, new.entry).text(color=sys.stdout.isatty()))
 
 
 @library.command()

@@ -90,6 +90,31 @@ def page(
 
 
 @operation("read")
+def previews(db: Db, length: int, *asked: Any) -> list[Json]:
+    """The rows of `page`, each with its entry's `data` and the first `length` characters of its `text`."""
+    rows = page(db, *asked)
+    if not rows:
+        return []
+    places = [row["seq"] * 100000 + row["pos"] for row in rows]
+    found = db.all(
+        "SELECT seq, pos, left(text, ?), data FROM axon_entries"
+        " WHERE seq BETWEEN ? AND ? AND kind = 'artifact' AND seq * 100000 + pos = ANY(?)",
+        *(length, rows[-1]["seq"], rows[0]["seq"], places),
+    )
+    entries = {(seq, pos): {"text": text, "data": json.loads(data)} for seq, pos, text, data in found}
+    return [row | entries[row["seq"], row["pos"]] for row in rows]
+
+
+@operation("read")
+def projects(db: Db) -> list[Any]:
+    """The locator, name and folder of each project that has any turn, with the latest work first."""
+    return db.all(
+        "SELECT p.locator, p.name, p.folder FROM axon_projects p JOIN axon_threads t ON t.project_id = p.id"
+        " WHERE NOT t.deleted AND t.turns > 0 GROUP BY 1, 2, 3 ORDER BY max(t.updated_at) DESC"
+    )
+
+
+@operation("read")
 def named(db: Db, locator: str, author: str, names: list[str]) -> Json:
     """What these names could mean: {items, threads}."""
     project = threads.find_project(db, locator)

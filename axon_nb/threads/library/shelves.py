@@ -58,13 +58,18 @@ class Library:
         """Oldest first."""
         return finding.required(self._here(), mentions.ref(name))
 
+    def pair(self, name: str, a: int | None = None, b: int | None = None) -> tuple[Item, Item]:
+        """Two versions: by default, the last two."""
+        found, ref = self.versions(name), mentions.ref(name)
+        new = finding.pick(found, ref._replace(version=b or ref.version))
+        before = found[max(0, found.index(new) - 1)]
+        return finding.pick(found, ref._replace(version=a)) if a else before, new
+
     def diff(self, name: str, a: int | None = None, b: int | None = None) -> "Diff":
         """Compare two versions: by default, the last two."""
         from axon_nb.core.diff import Line, compare
 
-        found, ref = self.versions(name), mentions.ref(name)
-        new = finding.pick(found, ref._replace(version=b))
-        old = finding.pick(found, ref._replace(version=a or max(1, new.version - 1)))
+        old, new = self.pair(name, a, b)
         sides = (
             (f"{i.name}:{i.version}", i.text or f"{i.media_type} {i.entry.data.get('blob')}")
             for i in (old, new)

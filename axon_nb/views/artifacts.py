@@ -1,0 +1,276 @@
+"""An item as HTML: one renderer for each kind. Only a page runs anything, and nothing loads."""
+
+import base64
+import json
+import mimetypes
+import re
+from collections.abc import Callable, Sequence
+from contextlib import suppress
+from io import BytesIO
+
+from axon_nb.core import tables
+from axon_nb.core.errors import UsageError
+from axon_nb.core.items import LIBRARY, Item
+from axon_nb.core.recordings import MAX_ARTIFACT
+from axon_nb.core.templates import spans
+from axon_nb.views import code, maps, markdown, sandbox, table, words
+from axon_nb.views.page import Bundle, bundle, escape, fold, small, wrapped
+
+MAX_ROWS = 100
+MAX_COLUMNS = 50
+MAX_SLIDES = 500
+GLIMPSE = 300
+
+# What content of the wrong shape gives. KeyError is also bytes that the store lacks.
+_DAMAGE = (UsageError, ValueError, LookupError, TypeError, AttributeError, RecursionError, OverflowError)
+_SUFFIXES = {"page": ".html", "map": ".geojson"}
+_SVG = "image/svg+xml"
+
+
+def html(item: Item) -> str:
+    """All of its content, for use inside `page.page`."""
+    try:
+        return _RENDERERS.get(item.kind, _plain)(item)
+    except _DAMAGE:
+        message = f"This {item.kind} is damaged, or its content is not in this store, so it cannot be drawn."
+        return f'<p class="ax-notice">{message}</p>{item.text and _source(item)}'
+
+
+def facts(item: Item) -> str:
+    data = item.entry.data
+    scope = item.scope != "project" and f"{item.scope} scope"
+    agent = data.get("agent") and f"agent {data['agent']}"
+    return words.line(
+        item.kind, f"version {item.version}", *(str(x or "") for x in (data.get("state"), scope, agent))
+    )
+
+
+def size(item: Item) -> int:
+    try:
+        return len(item.data)
+    except KeyError:
+        return 0
+
+
+def _withheld(item: Item) -> str:
+    """Why a cell's output and recording leave the content out, if they do."""
+    if "participant" in item.entry.data:  # it may hold a variable's value
+        return "saved in the library, not in this notebook"
+    return _too_large(item)
+
+
+def _too_large(item: Item) -> str:
+    if (found := size(item)) <= MAX_ARTIFACT:
+        return ""
+    return f"{found / 1e6:.1f} MB, so it is in the library and not in this notebook"
+
+
+def named(item: Item) -> str:
+    """A turn's artifact, for a terminal."""
+    return f"[{words.line(f'Artifact: {item.name}', facts(item), _withheld(item))}]"
+
+
+def output(item: Item) -> str:
+    """A turn's artifact in a cell's output, which shows exactly what the recording holds."""
+    return _card(item, _withheld(item))
+
+
+def shown(item: Item) -> Bundle:
+    """An item that the user asked to see."""
+    head = words.line(item.name, facts(item), "" if item.thread == LIBRARY else f"thread {item.thread}")
+    try:
+        text = str(item)
+    except UsageError:
+        text = item.text
+    return bundle(f"{head}\n{words.clip(text, MAX_ARTIFACT)}", _card(item, _too_large(item)))
+
+
+def _card(item: Item, withheld: str) -> str:
+    head = f"<b>{escape(item.name)}</b> {small(words.line(facts(item), withheld))}"
+    if withheld:
+        return f"<p>{head}</p>"
+    return f'<section class="ax-made"><header>{head}</header>{described(item)}{html(item)}</section>'
+
+
+def described(item: Item) -> str:
+    """Its description, unless that only repeats the content."""
+    own = item.description and item.kind not in ("memory", "rubric")
+    return f"<p>{small(item.description)}</p>" if own else ""
+
+
+def downloads(item: Item) -> str:
+    try:
+        if item.kind == "table":
+            forms = {".csv": item.to_csv, ".json": item.to_json}
+            return "".join(
+                _link(f"{item.name}{end}", made().encode(), end[1:].upper()) for end, made in forms.items()
+            )
+        return _link(_file_name(item), item.data, "Download")
+    except _DAMAGE:
+        return ""
+
+
+def _file_name(item: Item) -> str:
+    if item.kind == "skill":
+        return "SKILL.md"
+    if mimetypes.guess_type(item.name)[0] == item.media_type or item.kind == "file":
+        return item.name
+    is_bytes = "blob" in item.entry.data
+    end = mimetypes.guess_extension(item.media_type) or "" if is_bytes else _SUFFIXES.get(item.kind, ".md")
+    return item.name.removesuffix(end) + end
+
+
+def _address(media_type: str, data: bytes) -> str:
+    return f"data:{media_type};base64,{base64.b64encode(data).decode()}"
+
+
+def _link(name: str, data: bytes, label: str) -> str:
+    # With its own type, a browser might open a page instead of saving it.
+    address = _address("application/octet-stream", data)
+    return f'<a class="ax-save" download="{escape(name)}" href="{address}">{escape(label)}</a>'
+
+
+def _scrolled(markup: str) -> str:
+    return f'<div class="ax-scroll">{markup}</div>'
+
+
+def _source(item: Item, language: str = "") -> str:
+    return fold(small("Source"), _scrolled(code.block(item.text, language)))
+
+
+def _plain(item: Item) -> str:
+    return wrapped(escape(item.text))
+
+
+def _table(item: Item) -> str:
+    found = tables.parse(item.text)
+    heads = [f"{name}\n({kind})" for name, kind in found.columns.items()]
+    drawn = _scrolled(table.markup(heads[:MAX_COLUMNS], [row[:MAX_COLUMNS] for row in found.rows[:MAX_ROWS]]))
+    count = f"{words.count(len(found.rows), 'row')}, {words.count(len(heads), 'column')}"
+    if len(found.rows) <= MAX_ROWS and len(heads) <= MAX_COLUMNS:
+        return drawn + small(count)
+    return drawn + fold(small(f"All {count}"), _scrolled(code.block(found.to_csv(guarded=False))))
+
+
+def _picture(address: str, name: str) -> str:
+    """In an <img>, an SVG can neither run a script nor load anything."""
+    return f'<img class="ax-picture" alt="{escape(name)}" src="{address}">'
+
+
+def _media(item: Item) -> str:
+    if not re.fullmatch(rf"{item.kind}/[\w.+-]+", item.media_type, re.ASCII) or not (data := item.data):
+        raise ValueError(item.media_type)
+    address = _address(item.media_type, data)
+    if item.kind == "image":
+        return _picture(address, item.name)
+    return f'<{item.kind} controls preload="metadata" style="max-width:100%" src="{address}"></{item.kind}>'
+
+
+def _map(item: Item) -> str:
+    return _picture(_address(_SVG, maps.svg(item.text).encode()), item.name) + _source(item, "json")
+
+
+def _slides(item: Item) -> str:
+    """The browser's own scrolling moves between slides, so the deck needs no script."""
+    slides = [""]
+    for piece, is_code in spans(item.text):
+        first, *others = [piece] if is_code else re.split(r"(?m)^---+[ \t\r]*$", piece)
+        slides[-1] += first
+        slides += others
+    slides = [slide for slide in slides if slide.strip()]
+    if len(slides) > MAX_SLIDES:
+        return markdown.render(item.text)
+    body = "".join(
+        f"<section>{markdown.render(slide)}{small(f'{at} / {len(slides)}')}</section>"
+        for at, slide in enumerate(slides, 1)
+    )
+    deck = 'class="ax-deck" tabindex="0" role="group" aria-label="Slides" data-lm-suppress-shortcuts="true"'
+    return f"<div {deck}>{body}</div>{small('Click the slides, then use ← and →.')}"
+
+
+def _file(item: Item) -> str:
+    data = item.data
+    return _link(item.name, data, f"Download {item.name}") + small(f"{item.media_type}, {len(data):,} bytes")
+
+
+def _skill(item: Item) -> str:
+    front, rule, method = item.text.lstrip().partition("\n---")
+    files = ", ".join(item.entry.data.get("resources", ()))
+    head = fold(small("Front matter"), code.block(front + rule, "yaml"))
+    return head + markdown.render(method) + (files and small(f"Files: {files}"))
+
+
+def _rubric(item: Item) -> str:
+    criteria = [line.partition(":")[::2] for line in item.text.splitlines() if line.strip()]
+    return table.markup(("Criterion", "What a good answer does"), criteria)
+
+
+_RENDERERS: dict[str, Callable[[Item], str]] = {
+    "document": lambda item: markdown.render(item.text),
+    "table": _table,
+    "page": lambda item: sandbox.frame(item.text, item.name) + _source(item, "html"),
+    "map": _map,
+    "slides": _slides,
+    "image": _media,
+    "audio": _media,
+    "video": _media,
+    "file": _file,
+    "skill": _skill,
+    "rubric": _rubric,
+}
+
+
+def glimpse(item: Item) -> str:
+    """A small preview, which runs nothing. `item` may hold only the opening of its text."""
+    with suppress(*_DAMAGE, OSError):
+        if item.kind == "map":
+            return f'<img alt="" src="{_address(_SVG, maps.svg(item.text).encode())}">'
+        if item.kind == "image":
+            return f'<img alt="" src="{_thumbnail(item)}">'
+        if item.kind == "table":
+            head, *rows = item.text.split("\n", 6)[:6]
+            cells = [
+                json.loads(head + "]}")["columns"],
+                *(json.loads(r.rstrip(",")) for r in rows if r[:1] == "["),
+            ]
+            lines = (" | ".join("" if cell is None else str(cell) for cell in row) for row in cells)
+            return escape("\n".join(line[: GLIMPSE // 5] for line in lines))
+    text = item.description if item.kind == "skill" else item.text
+    if item.kind == "page":
+        text = " ".join(re.sub(r"(?is)<(script|style)\b.*?(?:</\1>|\Z)|<[^>]*>?", " ", text).split())
+    if item.kind == "map" or not text:
+        text = words.line(item.description, item.media_type)
+    return escape(re.sub(r"\n\s*", "\n", text[:GLIMPSE]))
+
+
+def _thumbnail(item: Item) -> str:
+    data = item.data
+    if item.media_type == _SVG and len(data) <= 200_000:
+        return _address(_SVG, data)
+    from PIL import Image
+
+    try:
+        with Image.open(BytesIO(data), formats=("PNG", "JPEG", "GIF", "WEBP", "BMP")) as picture:
+            if picture.width * picture.height > 50_000_000:
+                raise ValueError(picture.size)
+            picture.thumbnail((320, 168))
+            picture.convert("RGBA").save(out := BytesIO(), "PNG")
+    except (Image.DecompressionBombError, SyntaxError) as error:
+        raise ValueError from error
+    return _address("image/png", out.getvalue())
+
+
+def listing(items: Sequence[Item], more: str) -> Bundle:
+    """A page of the library where nothing can be clicked."""
+    columns = ("name", "kind", "version", "scope", "state", "thread", "description")
+    rows = [
+        (
+            *(item.name, item.kind, item.version, item.scope, item.entry.data.get("state")),
+            *("" if item.thread == LIBRARY else item.thread, item.description[:200]),
+        )
+        for item in items
+    ]
+    if not rows:
+        return bundle(message := "The library has no such items yet.", small(message))
+    text = table.table(columns, rows)["text/plain"]
+    return bundle(f"{text}\n{more}".rstrip("\n"), table.markup(columns, rows) + small(more))

@@ -78,7 +78,8 @@ RULES = {
     "ax-save": ".ax.ax a.ax-save{color:var(--jp-content-link-color,#1976d2);font-size:12px;margin-right:6px}",
     "ax-cards": ".ax-cards{display:grid;grid-template-columns:repeat(auto-fill,minmax(190px,1fr));gap:8px;"
     f"padding:8px}}.ax-card{{display:flex;flex-direction:column;min-width:0;border:{_RULE};border-radius:5px}}"
-    f".ax-card:hover{{border-color:{_BLUE}}}.ax-card>.ax-item{{flex:1}}"
+    f".ax-card:hover{{border-color:{_BLUE}}}"
+    ".ax .ax-card>.ax-item{display:flex;flex:1;flex-direction:column;align-items:stretch}"
     ".ax-glimpse{display:block;height:84px;margin-bottom:4px;overflow:hidden;font-size:11px;"
     f"white-space:pre-wrap;color:{_QUIET}}}"
     ".ax.ax .ax-glimpse img{width:100%;height:100%;margin:0;object-fit:contain}",

@@ -1,9 +1,11 @@
-"""A model's web page, in a frame that reaches neither Jupyter nor the network.
+"""A model's web page, in a frame that cannot reach Jupyter or make a request.
 
 - `sandbox` gives it an origin of its own, and no pop-ups, downloads or hold on the top window.
 - The policy stops every load, request and form.
 - No policy stops a frame from navigating itself, but its parent's does. So there are two frames.
 - None stops WebRTC or `<link rel=preconnect>`. `sandbox.js` runs first and takes those away.
+- Chromium looks up a host and connects to it before it refuses a navigation there, and a script can put
+  data in the host's name. Nothing stops that, so a page's scripts wait for the reader's click.
 """
 
 import html
@@ -14,11 +16,19 @@ from pathlib import Path
 POLICY = (
     "default-src 'none'; script-src 'unsafe-inline' 'unsafe-eval'; style-src 'unsafe-inline';"
     " img-src data: blob:; media-src data: blob:; font-src data:; worker-src 'none'; frame-src 'none';"
-    " form-action 'none'; base-uri 'none'; webrtc 'block'"
+    " form-action 'none'; base-uri 'none'"
 )
 _TYPES = "require-trusted-types-for 'script'; trusted-types default"
 # Forms are allowed so that their submit handlers run. The policy stops them from being sent.
-_FRAME = '<iframe sandbox="allow-scripts allow-forms" title="{}" style="{}" srcdoc="{}"></iframe>'
+_RUNNING = "allow-scripts allow-forms"
+_FRAME = '<iframe sandbox="{}" title="{}" style="{}" srcdoc="{}"></iframe>'
+_SCRIPTED = re.compile(r"<script|\bon[a-z]{1,30}\s{0,9}=", re.IGNORECASE)
+_RUN = (
+    '<div style="padding:4px 8px;background:#eee;font:12px sans-serif"><button onclick="'
+    f"const page = document.querySelector('iframe'); page.sandbox = '{_RUNNING}';"
+    ' page.srcdoc = page.srcdoc; this.parentNode.remove()">Run scripts</button>'
+    " They can send no request, but could signal a host by its name.</div>"
+)
 _BARRED = re.compile(r"<(?=(?:link|i?frame)(?:[\s/>]|\Z))", re.IGNORECASE)
 
 
@@ -37,11 +47,16 @@ def _head(policy: str) -> str:
 
 def frame(source: str, title: str) -> str:
     title = html.escape(title)
-    inner = f"{_head(_TYPES)}<script>{_guard()}</script>{_BARRED.sub('<x-', source)}"
-    fill = "position:fixed;inset:0;width:100%;height:100%;border:0"
-    outer = _head(POLICY) + _FRAME.format(title, fill, html.escape(inner))
+    scripted = _SCRIPTED.search(source)
+    guard = f"<script>{_guard()}</script>" if scripted else ""
+    inner = _head(_TYPES) + guard + _BARRED.sub("<x-", source)
+    outer = (
+        f'{_head(POLICY)}<body style="display:flex;flex-direction:column;height:100vh;margin:0">'
+        + (_RUN if scripted else "")
+        + _FRAME.format("", title, "flex:1;min-height:0;border:0", html.escape(inner))
+    )
     box = "display:block;width:100%;height:100%;border:0;background:#fff;color-scheme:light"
     return (
         '<div style="height:360px;margin-bottom:4px;resize:vertical;overflow:hidden">'
-        f"{_FRAME.format(title, box, html.escape(outer))}</div>"
+        f"{_FRAME.format(_RUNNING, title, box, html.escape(outer))}</div>"
     )

@@ -14,7 +14,8 @@ from axon_nb.store import connect
 from axon_nb.threads import compaction, memory
 
 WINDOW = 2048
-COMPACTIONS = 3
+RESERVED = WINDOW // 2  # Room kept for a reply fills the window sooner, so there is less small talk to read.
+ROUND = 10  # Statements between compactions: ten facts, ten more, then the five corrections.
 # What the fact is about, then each value that it is given. The last one is right.
 FACTS = [
     ("valuation", "$8B", "$5.5B"),
@@ -74,15 +75,21 @@ def in_document(document, subject, *values):
 
 
 def converse(thread):
-    """Every statement has small talk after it. Only a request that finds the thread full calls the model."""
-    statements, filler = iter(STATEMENTS), itertools.cycle(FILLER)
-    for _ in range(COMPACTIONS):
-        while not compaction.is_full(memory.recall(thread.mirror, thread.find(), WINDOW), 0, WINDOW):
-            statement = next(statements, None)
-            for said, answered in [*[(statement, "Noted.")] * bool(statement), next(filler)]:
-                thread.append(said)
-                thread.append(answered, kind="assistant")
-        notices = thread.request_sync("Say OK.", temperature=0, max_tokens=4).notices
+    """Statements and small talk are appended, so the model is only called for a request that compacts."""
+    filler = itertools.cycle(FILLER)
+
+    def exchange(said, answered):
+        thread.append(said)
+        thread.append(answered, kind="assistant")
+
+    for start in range(0, len(STATEMENTS), ROUND):
+        for at, statement in enumerate(STATEMENTS[start : start + ROUND]):
+            exchange(statement, "Noted.")
+            if at % 3 == 1:
+                exchange(*next(filler))
+        while not compaction.is_full(memory.recall(thread.mirror, thread.find(), WINDOW), RESERVED, WINDOW):
+            exchange(*next(filler))
+        notices = thread.request_sync("Say OK.", temperature=0, max_tokens=RESERVED).notices
         assert any("summary" in notice for notice in notices), "The thread was not compacted."
         print(*notices, flush=True)
     left = memory.recall(thread.mirror, thread.find(), WINDOW)

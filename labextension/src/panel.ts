@@ -51,6 +51,8 @@ class Panel extends Widget {
     });
     if (HAS_TABS && this.saved.open) {
       void app.restored.then(() => {
+        // Unless it is told to show, Notebook 7 hides the sidebar again when a later plugin adds to it.
+        (app.shell as { leftHandler?: { show(): void } }).leftHandler?.show();
         this.open();
       });
     }

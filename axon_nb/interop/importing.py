@@ -3,6 +3,7 @@
 import marshal
 import tempfile
 from collections.abc import Callable, Iterator
+from concurrent.futures import ThreadPoolExecutor
 from os import PathLike
 from pathlib import Path
 
@@ -48,9 +49,11 @@ def import_file(
     report, formats = Report(""), dict[str, None]()
     reading = Reading(name.strip(), clean(author), stamp(now()), report.skipped)
     shown: Json = {"unit": " threads", "leave": False, "delay": 1, "disable": not progress}
-    with tempfile.TemporaryFile(prefix="axon-") as spool:
+    with tempfile.TemporaryFile(prefix="axon-") as spool, ThreadPoolExecutor() as pool:
         sizes, total = [], 0
         for batch in parcels.batches(tqdm(_read(Records(source), reading, formats), "Reading", **shown)):
+            if not total:  # the store opens while the rest is read; a fault shows when it is used
+                pool.submit(store.query, "SELECT 1")
             total += len(batch)
             try:
                 sizes.append(spool.write(marshal.dumps(batch)))

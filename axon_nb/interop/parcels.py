@@ -17,6 +17,9 @@ from axon_nb.views import words
 BATCH_ROWS, BATCH_CHARACTERS = 15_000, 8_000_000
 """About how much one transaction takes, which is how long other writers wait."""
 
+RESTART_AFTER = 12
+"""Batches. DuckDB keeps what it has written in memory, and lets it go only when the store is closed."""
+
 
 @dataclass(repr=False)
 class Report:
@@ -56,7 +59,9 @@ def load(
     store: Store, project: Project, batched: Iterable[list[Json]], restore: bool, trust: bool
 ) -> Iterator[Json]:
     """Store each batch in one transaction, and give what became of it."""
-    for batch in batched:
+    for number, batch in enumerate(batched):
+        if number and not number % RESTART_AFTER:
+            store.close()
         yield store.run(transfer.load, project._asdict(), settings.author(), batch, restore, trust)
 
 

@@ -95,9 +95,12 @@ def test_a_fault_after_many_batches_changes_nothing(store, monkeypatch):
     assert sql("SELECT count(*) FROM axon_threads") == [[0]]
 
 
-def test_a_name_that_is_taken_gets_a_suffix(store):
-    axon.thread("Tides")
+def test_a_long_import_goes_on_across_restarts_of_the_store(store, monkeypatch):
+    monkeypatch.setattr(parcels, "BATCH_ROWS", 1)
+    monkeypatch.setattr(parcels, "RESTART_AFTER", 2)
+    live = axon.thread("Tides")
     assert "have a suffix: 3" in repr(import_file(saved(*(chatgpt(f"c{n}") for n in range(3)))))
+    assert live.append("still here").commit.status == "committed"
 
 
 def test_random_kills_leave_whole_threads_and_a_repeat_finishes(store, location):

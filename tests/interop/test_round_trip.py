@@ -151,7 +151,7 @@ def test_what_a_provider_needs_back_survives(provider, providers, monkeypatch, t
     expected = ask("Sure?")
     monkeypatch.setenv("AXON_STORE", str(tmp_path / "other.duckdb"))
     import_file("t.jsonl")
-    assert ask("Sure?").body == expected.body
+    assert ask("Sure?") == expected
 
 
 def said(kind, **data):

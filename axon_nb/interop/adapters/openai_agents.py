@@ -73,7 +73,7 @@ class AxonSession:
             return {
                 "type": "function_call",
                 "call_id": call_id,
-                "name": item.data["name"],
+                "name": item.data.get("name", "tool"),
                 "arguments": item.text,
             }
         parts = self._log.contents(item)

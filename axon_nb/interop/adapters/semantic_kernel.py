@@ -71,14 +71,10 @@ class AxonAgentThread(ChatHistoryAgentThread):
             elif item.kind == "tool_call":
                 if not messages or messages[-1].role != sk.AuthorRole.ASSISTANT:
                     messages.append(sk.ChatMessageContent(sk.AuthorRole.ASSISTANT, items=[]))
-                call = sk.FunctionCallContent(
-                    id=item.data["call_id"], name=item.data["name"], arguments=item.text
-                )
+                call = sk.FunctionCallContent(**_tool(item), arguments=item.text)
                 messages[-1].items.append(call)
             elif item.kind == "tool_result":
-                result = sk.FunctionResultContent(
-                    id=item.data["call_id"], name=item.data["name"], result=item.text
-                )
+                result = sk.FunctionResultContent(**_tool(item), result=item.text)
                 messages.append(result.to_chat_message_content())
             elif parts := list(map(_part, self._log.contents(item))):
                 messages.append(sk.ChatMessageContent(sk.AuthorRole(item.kind), items=parts))
@@ -98,6 +94,10 @@ def _without_abandoned_calls(messages: list[sk.ChatMessageContent]) -> list[sk.C
             if not isinstance(item, sk.FunctionCallContent) or item.id in answered
         ]
     return [message for message in messages if message.items]
+
+
+def _tool(entry: Entry) -> Json:
+    return {"id": entry.data.get("call_id", ""), "name": entry.data.get("name", "tool")}
 
 
 def _part(part: Any) -> Any:

@@ -3,6 +3,7 @@
 import json
 import re
 from collections.abc import Iterator
+from dataclasses import replace
 from functools import cache
 
 from markdown_it import MarkdownIt
@@ -51,7 +52,8 @@ def html(thread: Snapshot) -> str:
 
 def _card(thread: Snapshot, turn: Turn) -> str:
     """A turn, then its artifacts in full. A page could run, so it is shown as its source."""
-    out = [f"<p>{small(purpose)}</p>" if (purpose := thread.purpose(turn)) else "", timeline.card(turn)]
+    said = replace(turn, entries=tuple(entry for entry in turn.entries if not items.is_version(entry)))
+    out = [f"<p>{small(purpose)}</p>" if (purpose := thread.purpose(turn)) else "", timeline.card(said)]
     if turn.settings:
         out.append(page.fold(small("Settings"), code.block(_json(turn.settings), "json")))
     for item in (thread.item(turn, entry) for entry in turn.entries if items.is_version(entry)):

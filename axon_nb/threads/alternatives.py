@@ -46,7 +46,8 @@ class Alternatives:
         """What a replay of this answer would have reported."""
         activity, thread, calls = Activity(), self._ledger.mirror, self.answers[turn_id]
         first, *others = (
-            Result(self.turn(c), thread.name, thread.id, c.branch, replayed=True) for c in calls
+            Result(self.turn(c), thread.name, thread.id, c.branch, replayed=True, load=self._ledger.blob)
+            for c in calls
         )
         activity.results.append(replace(first, others=tuple(others)))
         with thread.lock:

@@ -16,7 +16,18 @@ import psutil
 from axon_nb.store import connect
 from tests.benchmarks import processes
 
-NAMES = ("turns", "threads", "startup", "kernel", "storage", "browse", "diff", "describe", "imports")
+NAMES = (
+    "turns",
+    "threads",
+    "startup",
+    "kernel",
+    "storage",
+    "browse",
+    "library",
+    "diff",
+    "describe",
+    "imports",
+)
 ROOT = Path(__file__).resolve().parents[2]
 PAGE = ROOT / "docs" / "performance.md"
 HEAD = ("name", "work", "ours", "the other side", "ratio", "target", "result")

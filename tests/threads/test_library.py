@@ -110,6 +110,9 @@ def test_a_project_has_instructions_and_pins_and_can_move(model, tmp_path, monke
     cli("project", "--instructions", "Use metres.", "--pin", "style")
     axon.request_sync("Q", thread="t")
     assert model.said()[0] == ("system", "Use metres.") and "PINNED" in sent(model)
+    axon.library.save("style", "ANOTHER", thread="u")
+    axon.request_sync("Q", thread="u")
+    assert "PINNED" in sent(model) and "ANOTHER" not in sent(model)
     monkeypatch.chdir((tmp_path / "project").rename(tmp_path / "moved"))
     axon.append("meanwhile", thread="t")
     assert "t-2" in cli("relink", tmp_path / "project").stdout
@@ -249,3 +252,24 @@ def test_erasure_reaches_the_calls_that_read_an_artifact(model, store):
     thread.redact(first)
     thread.request_sync("Next", tools="artifacts")
     assert "SECRET" not in str(model.requests[-1])
+
+
+def test_a_global_item_stays_with_its_owner_and_an_archived_memory_stays_archived(store, monkeypatch):
+    def as_in(author, project):
+        monkeypatch.setenv("AXON_AUTHOR", author)
+        monkeypatch.setenv("AXON_PROJECT", project)
+        return axon.library
+
+    as_in("first", "shared").save("guide", "one", scope="global")
+    as_in("second", "shared").edit("guide", "two")
+    assert as_in("second", "own").list() == [] and as_in("first", "other")["guide"].text == "two"
+    axon.library.archive(axon.library.remember("Use metres.").name)
+    assert axon.library.remember("Use metres.").entry.data["state"] == "archived"
+
+
+def test_an_item_that_main_lacks_is_changed_on_its_own_branch():
+    axon.append("start", thread="t")
+    for text in ("one", "two"):
+        axon.library.save("d", text, thread="t", branch="alt")
+    assert (axon.library["d:1"].text, axon.library.edit("d", "three").version) == ("one", 3)
+    assert axon.thread("t").artifacts == {}

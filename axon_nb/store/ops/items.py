@@ -33,16 +33,24 @@ def index(db: Db, thread_id: str, since: int) -> None:
     found = db.all(
         "SELECT e.seq, e.pos, t.id, t.author, t.meta, e.data, e.created_at"
         " FROM axon_entries e JOIN axon_turns t USING (seq) WHERE e.seq >= ? AND t.seq >= ?"
-        " AND e.kind = 'artifact' AND t.thread_id = ? AND t.status = 'complete'",
+        " AND e.kind = 'artifact' AND t.thread_id = ?"
+        " AND t.status = 'complete' ORDER BY e.seq, e.pos",
         *(since, since, thread_id),
     )
-    rows = []
+    earlier = (
+        "SELECT name, author FROM axon_items WHERE thread_id = ? AND seq < ? AND latest AND scope = 'global'"
+    )
+    owners, rows = dict(db.all(earlier, thread_id, since)), []
     for seq, pos, turn_id, author, meta, stored, time in found:
         data = json.loads(stored)
         if items.is_version(Entry("artifact", "", data=data)) and (
             name == items.LIBRARY or data["type"] in items.ARTIFACTS
         ):
             origin = data.get("origin") or json.loads(meta).get("origin")
+            if data.get("scope") == "global":  # it stays with whoever made it so, though others edit it
+                author = owners.setdefault(data["name"], author)
+            else:
+                owners.pop(data["name"], None)
             facts = (str(data.get(key) or "") for key in ("state", "agent", "description"))
             about = (
                 data["name"],

@@ -25,26 +25,22 @@ def mentioned(site: Site, refs: list[Ref]) -> tuple[list["File"], list[str]]:
     for ref in refs:
         if found := finding.versions(site, ref, known["items"], for_request=True):
             files.append(read_value(ref.name, _content(finding.pick(found, ref))))
-        elif ref == Ref(ref.name) and ref.name != LIBRARY and (thread_id := known["threads"].get(ref.name)):
-            thread, tip = finding.standing_at(finding.site_on(site, thread_id, ref.name))
-            said = (
-                e
-                for turn in thread.line(tip)
-                for e in turn.entries
-                if e.kind in ("user", "assistant") and e.text
-            )
-            files.append(
-                read_value(
-                    ref.name,
-                    "\n\n".join(f"{e.data.get('participant', e.kind)}: {e.text}" for e in said)
-                    or "(no turns)",
-                )
-            )
+        elif ref == Ref(ref.name) and (text := _transcript(site, known["threads"].get(ref.name), ref.name)):
+            files.append(read_value(ref.name, text))
         elif any(row["name"] == ref.name for row in known["items"]):
             notices.append(
                 f"@{ref} was sent as plain text: it is private to its thread, off this line, or unapproved."
             )
     return files, notices
+
+
+def _transcript(site: Site, thread_id: str | None, name: str) -> str:
+    if thread_id is None or name == LIBRARY:
+        return ""
+    thread, tip = finding.standing_at(finding.site_on(site, thread_id, name))
+    entries = (entry for turn in thread.line(tip) for entry in turn.entries if entry.text)
+    said = (entry for entry in entries if entry.kind in ("user", "assistant"))
+    return "\n\n".join(f"{entry.data.get('participant', entry.kind)}: {entry.text}" for entry in said)
 
 
 def _content(item: Item) -> str | bytes:
@@ -56,7 +52,12 @@ def _content(item: Item) -> str | bytes:
 def brief(site: Site, row: Json) -> tuple[str, list["File"]]:
     """The project's instructions and pinned items. One that is private to another thread is left out."""
     item = finding.load(site.location, row)
-    pinned = [mentions.ref(name) for name in item.entry.data.get("pinned", ())]
+    homes = item.entry.data.get("homes", {})
+    pinned = [
+        mentions.ref(name)._replace(thread=homes[name])
+        for name in item.entry.data.get("pinned", ())
+        if homes.get(name)
+    ]
     return item.text, mentioned(site, pinned)[0] if pinned else []
 
 

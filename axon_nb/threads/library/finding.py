@@ -80,9 +80,9 @@ def versions(site: Site, ref: Ref, rows: list[Json], for_request: bool = False) 
             continue
         if found or not for_request:
             rank = 0 if is_own else 3 if not found else 1 if row["near"] else 2
-            ranked.setdefault(rank, []).append(found or [load(site.location, row)])
+            ranked.setdefault(rank, []).append(found or on_line(thread, row["turn_id"], ref.name))
     best = ranked[min(ranked)] if ranked else [[]]
-    if len(best) > 1:
+    if len({found[0].thread for found in best if found}) > 1:  # else they are global, and the newest is first
         choices = ", ".join(f"{found[0].thread}/{ref.name}" for found in best[:5])
         raise UsageError(f"Several threads have an item {ref.name!r}. Say which: {choices}.")
     return best[0]

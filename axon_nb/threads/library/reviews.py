@@ -110,7 +110,7 @@ def draft_skill(thread: "Thread", name: str | None, options: dict[str, Any]) -> 
 
     result = _aside(thread, DRAFT, Skill, {"purpose": "skill"}, options)
     text = skills.composed(name or result.value.name, result.value.description, result.value.instructions)
-    return _library(thread).propose("skill", text, origin=result.turn.id)
+    return _library(thread).propose("skill", text, bool(options.get("fresh")), origin=result.turn.id)
 
 
 def evaluate(thread: "Thread", name: str, line: str, options: dict[str, Any]) -> Evaluation:

@@ -17,8 +17,10 @@ from axon_nb.store import connect
 from axon_nb.store.ops import items as index
 from axon_nb.threads import asking, loop
 from axon_nb.threads.activity import Activity
+from axon_nb.threads.agents import Agent
 from axon_nb.threads.library import finding, values
 from axon_nb.threads.questions import Question
+from axon_nb.threads.scopes import listed
 from axon_nb.threads.sites import Site
 
 if TYPE_CHECKING:
@@ -26,7 +28,8 @@ if TYPE_CHECKING:
 
 BRIEF = "axon.project"
 MAX_CRITERIA = 30
-_IN_SQL = re.compile(rf"""'[^']*'|"[^"]*"|--[^\n]*|(?<!\w)@((?:{items.NAME}/)?[^\W\d][\w-]*(?::[0-9]+)?)""")
+_IN_SQL = re.compile(rf"""'[^']*'|"[^"]*"|--[^\n]*|(?<!\w)@((?:{items.NAME}/)?{items.NAME}(?::[0-9]+)?)""")
+_WITH = re.compile(r"(?:\s|--[^\n]*+|/\*.*?\*/)*+WITH\s+(RECURSIVE\s+)?", re.IGNORECASE | re.DOTALL)
 Rows = list[Json]
 Items = list[Item]
 
@@ -89,6 +92,8 @@ class Library:
         **where: Any,
     ) -> Item:
         """Keep an answer, a variable or a Path. With `thread=`, it is a version on that thread's branch."""
+        for unknown in where.keys() - {"thread", "branch"}:
+            raise UsageError(f"save takes kind, description, scope, thread and branch, and not {unknown}.")
         found, content, media_type = values.content(name, value)
         if kind and kind != found and not (isinstance(content, str) and kind in items.TEXT_TYPES):
             raise UsageError(f"This value makes a {found}, and cannot be saved as a {kind}.")
@@ -101,7 +106,7 @@ class Library:
     def edit(self, name: str, text: str) -> Item:
         """A new version with this text."""
         item = self.get(name)
-        facts = {"description": _described(item.kind, item.name, text)}
+        facts = {"description": _described(item.kind, item.name, _text(text))}
         return self._change(item, text, facts)
 
     def rollback(self, name: str, version: int) -> Item:
@@ -123,14 +128,19 @@ class Library:
         """Keep an item, but out of other threads' requests. `approve` brings it back."""
         return self._change(self.get(name), None, {"state": "archived"})
 
-    def remember(self, text: str, *, agent: str = "", important: bool = False) -> Item:
+    def remember(self, text: str, *, agent: str | Agent = "", important: bool = False) -> Item:
         """A memory of your own, approved already. With no agent, it is for the threads that have none."""
-        return self.approve(
-            f"{LIBRARY}/{self.propose('memory', text, agent=agent).name}", important=important
+        item = self.propose(
+            "memory", _text(text), agent=agent.name if isinstance(agent, Agent) else _text(agent)
         )
+        is_archived = item.entry.data["state"] == "archived"  # a cell that runs again must not undo that
+        return item if is_archived else self.approve(f"{LIBRARY}/{item.name}", important=important)
 
-    def propose(self, kind: str, text: str, **facts: Any) -> Item:
-        """A memory or skill that nothing uses until it is approved. A repeat changes nothing."""
+    def propose(self, kind: str, text: str, again: bool = False, **facts: Any) -> Item:
+        """A memory or skill that nothing uses until it is approved. A repeat changes nothing.
+
+        `again` replaces a skill that a model drafted before.
+        """
         if kind == "memory":
             name = f"memory-{digest([facts.get('agent', ''), text])[:6]}"
         else:
@@ -139,10 +149,10 @@ class Library:
             name = skills.about(text)[0]
         site = self._shelf()
         before = finding.on_line(*finding.standing_at(site), name)
-        if before and kind == "skill" and all(item.text != text for item in before):
+        if before and kind == "skill" and "origin" not in before[-1].entry.data:
             raise UsageError(f"The library has an item {name!r} already. Give the skill another name.")
         facts |= {"state": "proposed", "description": _described(kind, name, text)}
-        return before[-1] if before else self._put(site, name, kind, text, facts)
+        return before[-1] if before and not again else self._put(site, name, kind, text, facts)
 
     def add_skill(self, path: str | Path) -> Item:
         """Add or update a skill from its folder, or from a lone SKILL.md."""
@@ -155,6 +165,8 @@ class Library:
 
     def rubric(self, name: str, criteria: Mapping[str, str]) -> Item:
         """Name some criteria, each with what a good answer does."""
+        if not isinstance(criteria, Mapping):
+            raise UsageError('A rubric takes a dict such as {"brief": "Says it in a line"}.')
         text = "\n".join(f"{key}: {' '.join(str(value).split())}" for key, value in criteria.items())
         return self._put(
             self._shelf(), name, "rubric", text, {"description": _described("rubric", name, text)}
@@ -166,16 +178,18 @@ class Library:
         """Show or change what goes into every request of the project: {instructions, pinned}."""
         site = self._shelf()
         before = finding.on_line(*finding.standing_at(site), BRIEF)[-1:]
-        text, pinned = (before[0].text, before[0].entry.data["pinned"]) if before else ("", [])
-        for name in pin:
-            if self.get(name).scope == "thread":
+        data = before[0].entry.data if before else {}
+        text = _text(instructions) if instructions is not None else before[0].text if before else ""
+        # A pin keeps to the thread that has the item now, though another may take its name later.
+        homes = {name: data.get("homes", {}).get(name) for name in data.get("pinned", ())}
+        for name in listed(pin):
+            if (item := self.get(name)).scope == "thread":
                 raise UsageError(f"{name} is private to its thread. Give it the scope project first.")
-        pinned = [name for name in dict.fromkeys([*pinned, *pin]) if name not in unpin]
+            homes[name] = item.thread
+        homes = {name: home for name, home in homes.items() if name not in listed(unpin)}
         if instructions is not None or pin or unpin:
-            text = self._put(
-                site, BRIEF, "project", text if instructions is None else instructions, {"pinned": pinned}
-            ).text
-        return {"instructions": text, "pinned": pinned}
+            self._put(site, BRIEF, "project", text, {"pinned": list(homes), "homes": homes})
+        return {"instructions": text, "pinned": list(homes)}
 
     def with_tables(self, query: str) -> str:
         """SQL in which each `@name` is that table of the library."""
@@ -193,7 +207,7 @@ class Library:
         if not used:
             return query
         defined = ", ".join(f"{name} AS ({select})" for name, select in used.items())
-        own = re.match(r"\s*WITH\s+(RECURSIVE\s+)?", query, re.IGNORECASE)
+        own = _WITH.match(query)
         return f"{own[0]}{defined}, {query[own.end() :]}" if own else f"WITH {defined} {query}"
 
     def _shelf(self) -> Site:
@@ -207,9 +221,13 @@ class Library:
             for row in finding.candidates(site, [item.name])["items"]
         ):
             site = replace(site, cell=None)  # a global item of another project
-        return self._put(
-            finding.site_on(site, item.thread_id, item.thread), item.name, item.kind, content, facts
-        )
+        site = finding.site_on(site, item.thread_id, item.thread)
+        thread, tip = finding.standing_at(site)
+        with thread.lock:
+            tree = thread.tree
+            holders = (name for name, at in tree.branches.items() if tree.holds(at, item.turn_id))
+            branch = site.branch if tree.holds(tip, item.turn_id) else next(holders, site.branch)
+        return self._put(replace(site, branch=branch), item.name, item.kind, content, facts)
 
     def _put(
         self,
@@ -252,6 +270,12 @@ class Library:
         )
         turn = loop.run(asking.ask(site, [question])).turn
         return Item(turn.entries[0], turn.id, thread.name, thread.id, thread.blob)
+
+
+def _text(value: object) -> str:
+    if not isinstance(value, str):
+        raise UsageError(f"Text is expected here, not {type(value).__name__}.")
+    return value
 
 
 def criteria_of(text: str) -> dict[str, str]:

@@ -28,6 +28,8 @@ class Shelf:
 
     def put(self, draft: Draft, name: str, kind: str, content: str | bytes, **more: Any) -> str:
         before = self.all(draft).get(name)
+        if before is None and self._thread.meta.keys() & {"session", "parent"}:
+            more["scope"] = "thread"  # a session's are its user's, and a delegate's are copied to its caller
         entry, blobs = items.written(name, kind, content, draft.model or "", before, **more)
         if before and (before.text, before.data.get("blob")) == (entry.text, entry.data.get("blob")):
             return f"{name} is unchanged."

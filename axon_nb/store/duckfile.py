@@ -44,7 +44,11 @@ class DuckDb:
             return
         for start in range(0, len(rows), _CHUNK):
             columns = [list(column) for column in zip(*rows[start : start + _CHUNK], strict=True)]
-            self.run(f"INSERT INTO {table} SELECT {', '.join(['unnest(?)'] * len(columns))}", *columns)
+            # Each value is slow to hand over, so a column that never changes is given once.
+            same = [at > 0 and column.count(column[0]) == len(column) for at, column in enumerate(columns)]
+            marks = ", ".join("?" if once else "unnest(?)" for once in same)
+            values = [column[0] if once else column for once, column in zip(same, columns, strict=True)]
+            self.cursor.execute(f"INSERT INTO {table} SELECT {marks}", values)
 
 
 class DuckFile:

@@ -4,6 +4,7 @@ A kernel must not hold the file: a fork or a file copy there can lose committed 
 would block the others.
 """
 
+import gc
 import hmac
 import importlib
 import json
@@ -211,6 +212,7 @@ def _new_address() -> str:
 
 def main(location: str) -> None:
     """Print `ok` once there is an owner, this process or another; else print why there cannot be."""
+    gc.set_threshold(50_000)  # a large message is very many lists, with no cycles
     if sys.platform != "win32" and os.fork():
         os._exit(0)  # no longer the kernel's child, so ending the kernel's tree spares it
     os.umask(0o077)

@@ -18,6 +18,11 @@ _KEYS = (*_PLAIN, "position", "time")
 _COLUMNS = ", ".join(("seq", "settings", "meta", *_USAGE, *_PLAIN, "pos", "created_at"))
 
 
+def _dumps(data: Json) -> str:
+    """Most are empty, and an import writes very many."""
+    return json.dumps(data) if data else "{}"
+
+
 def turn_row(
     seq: int, thread_id: str, turn: Json, *receipt: Any, origin: Json | None = None
 ) -> tuple[Any, ...]:
@@ -26,7 +31,7 @@ def turn_row(
         *(seq, turn["id"], thread_id, turn["parent_id"], turn["status"], turn["request_hash"]),
         *(turn["recorded_id"], turn["batch"], turn["position"]),
         *((origin["notebook"], origin["cell"]) if origin else (None, None)),
-        *(turn["author"], turn["model"], json.dumps(turn["settings"]), json.dumps(turn["meta"])),
+        *(turn["author"], turn["model"], _dumps(turn["settings"]), _dumps(turn["meta"])),
         *(turn["usage"][key] for key in _USAGE),
         *(turn["seconds"], turn["time"], *receipt),
     )
@@ -34,7 +39,7 @@ def turn_row(
 
 def entry_rows(seq: int, turn: Json) -> list[tuple[Any, ...]]:
     return [
-        (seq, at, e["id"], e["kind"], e["text"], e["author"], json.dumps(e["data"]), e["time"])
+        (seq, at, e["id"], e["kind"], e["text"], e["author"], _dumps(e["data"]), e["time"])
         for at, e in enumerate(turn["entries"])
     ]
 

@@ -58,6 +58,8 @@ STATEMENTS = [
 
 
 def holds(text, value):
+    """Case, a dollar sign and commas in a number do not count."""
+    text, value = (re.sub(r"(?<=\d),(?=\d)", "", each) for each in (text, value))
     return bool(re.search(rf"(?<![\w.,]){re.escape(value.lstrip('$'))}(?![.,]?\w)", text, re.IGNORECASE))
 
 

@@ -2,6 +2,8 @@
 
 import asyncio
 import contextlib
+import os
+import sys
 from collections.abc import AsyncIterator, Callable
 from dataclasses import dataclass, replace
 
@@ -43,6 +45,8 @@ class Hold:
 
 _spent = Spent()
 _in_flight: dict[Hold, None] = {}  # oldest first
+if sys.platform != "win32":
+    os.register_at_fork(after_in_child=_in_flight.clear)  # a child would wait for them for ever
 
 
 def spent() -> Spent:

@@ -19,7 +19,7 @@ from axon_nb.core.errors import UsageError, suggest
 from axon_nb.core.turns import Json
 
 _EXAMPLES = "such as openai:gpt-6.1-sol, anthropic:claude-sonnet-5-6 or local"
-_building = threading.Lock()
+_building: dict[int, threading.Lock] = {}  # by process id, since a fork may inherit a held lock
 
 # A client's connections belong to one event loop, and its key to the environment that it was built in.
 _Models = dict[Target, tuple[dict[str, str], Model]]
@@ -34,7 +34,7 @@ async def connect(target: Target) -> Model:
         return models[target][1] if target in models and models[target][0] == environment else None
 
     def build() -> Model:
-        with _building, loading.quickly():
+        with _building.setdefault(os.getpid(), threading.Lock()), loading.quickly():
             models[target] = environment, current() or _build(target)
             return models[target][1]
 

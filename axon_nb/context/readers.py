@@ -8,6 +8,7 @@ import re
 import warnings
 from collections.abc import Iterable, Iterator
 from datetime import datetime, time
+from itertools import repeat
 from pathlib import PurePosixPath
 from typing import Any
 
@@ -146,6 +147,7 @@ def _check_workbook(name: str, data: bytes) -> None:
 
 def _sheets(name: str, data: bytes) -> Iterator[str]:
     from openpyxl import load_workbook
+    from openpyxl.cell.read_only import EMPTY_CELL
 
     with warnings.catch_warnings(action="ignore"):
         # A workbook that a program wrote has formulas without values.
@@ -158,10 +160,14 @@ def _sheets(name: str, data: bytes) -> Iterator[str]:
             # The size that a sheet declares is often wrong.
             sheet.reset_dimensions()
             twin.reset_dimensions()
-            gap = 0
-            for row, written in zip(sheet.iter_rows(), twin.values, strict=True):
+            gap, later = 0, enumerate(twin.values)
+            for at, row in enumerate(sheet.iter_rows()):
                 if (cells := cells + len(row) + 1) > MAX_TEXT:
                     raise UsageError(f"{name} has over {MAX_TEXT:,} cells. Attach a part of it.")
+                written: Iterable[Any] = repeat(None)
+                # Reading the twin doubles the time, so it is read only as far as a value is missing.
+                if any(cell.value is None and cell is not EMPTY_CELL for cell in row):  # type: ignore[comparison-overlap]
+                    written = next(found for number, found in later if number == at)
                 fields = list(map(_sheet_cell, row, written))
                 while fields and not fields[-1]:
                     fields.pop()

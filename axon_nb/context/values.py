@@ -113,6 +113,8 @@ class _Writer:
 
     def _compound(self, value: Any) -> Iterator[str]:
         kind = type(value).__name__
+        if isinstance(value, bytes | bytearray | Set | list | tuple | dict) and len(value) > MAX_STRUCTURE:
+            raise UsageError(f"{self.expression} has over {MAX_STRUCTURE:,} items. Send a part of it.")
         if inspect.isclass(value) or inspect.isroutine(value):
             yield source(value)
         elif inspect.ismodule(value):

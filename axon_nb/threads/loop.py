@@ -3,12 +3,15 @@
 import asyncio
 import os
 import signal
+import sys
 import threading
+import time
 from collections import deque
 from collections.abc import Callable, Coroutine, Iterator
-from concurrent.futures import Future, wait
+from concurrent.futures import Future, ThreadPoolExecutor, wait
 from contextlib import contextmanager
 from contextvars import Context, ContextVar
+from traceback import walk_stack
 from typing import Any, Generic, TypeVar
 
 from axon_nb.core.errors import UsageError
@@ -21,9 +24,33 @@ GRACE = 0.8
 _loops: dict[int, asyncio.AbstractEventLoop] = {}  # by process id, since a fork has no threads
 
 
+def _await_imports() -> None:
+    """A child that is forked while a call is importing would wait for ever for that import's lock."""
+
+    def importing() -> bool:
+        ours = {t.ident for t in threading.enumerate() if t.name.startswith("axon")}
+        stacks = (walk_stack(top) for ident, top in sys._current_frames().items() if ident in ours)
+        return any(frame.f_code.co_name == "_find_and_load" for stack in stacks for frame, _ in stack)
+
+    if threading.current_thread().name.startswith("axon"):
+        return
+    quiet = start = time.monotonic()
+    while (now := time.monotonic()) < start + 60:
+        if importing():
+            quiet = now + 0.5  # one import soon follows another
+        elif now >= quiet:
+            return
+        time.sleep(TICK)
+
+
+if sys.platform != "win32":
+    os.register_at_fork(before=_await_imports)
+
+
 def _loop() -> asyncio.AbstractEventLoop:
     if (pid := os.getpid()) not in _loops:
         loop = asyncio.new_event_loop()
+        loop.set_default_executor(ThreadPoolExecutor(thread_name_prefix="axon"))
         if _loops.setdefault(pid, loop) is loop:
             threading.Thread(target=loop.run_forever, name="axon", daemon=True).start()
         else:

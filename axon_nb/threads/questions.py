@@ -106,11 +106,14 @@ def mentioned(
 def filled(template: Template, names: Mapping[str, Any]) -> tuple[str, list["File"]]:
     """The text, and the images that its variables stand for."""
     files: list[File] = []
+    size = 0
 
     def show(expression: str, value: Any) -> str:
+        nonlocal size
         from axon_nb.context import describe
 
         shown = describe(expression, value)
+        _check_length(size := size + len(shown.text))
         files.extend(shown.files)
         return shown.text
 
@@ -152,6 +155,10 @@ def checked(prompt: object) -> str:
         raise UsageError(f"A prompt is text, not {type(prompt).__name__}. Pass str(value).")
     if not prompt.strip():
         raise UsageError("The prompt is empty. Write what you want to ask.")
-    if len(prompt) > MAX_PROMPT:
-        raise UsageError(f"The prompt has over {MAX_PROMPT:,} characters. Send a part of it, or use map.")
+    _check_length(len(prompt))
     return prompt
+
+
+def _check_length(length: int) -> None:
+    if length > MAX_PROMPT:
+        raise UsageError(f"The prompt has over {MAX_PROMPT:,} characters. Send a part of it, or use map.")

@@ -6,7 +6,7 @@ import pytest
 
 from axon_nb import axon
 from tests.support.kernels import ask
-from tests.support.servers import Reply
+from tests.support.servers import MODELS, Reply
 from tests.support.stores import wait_until
 
 WORK = """
@@ -19,6 +19,12 @@ POOL = """
 import multiprocessing, work
 with multiprocessing.get_context({method!r}).Pool(2) as pool:
     print(pool.map_async(work.work, ["t", "other"], 1).get(40))
+"""
+START = "import asyncio, sys; call = asyncio.create_task(axon.request('during', thread='t'))"
+CHILD = """
+import multiprocessing
+child = multiprocessing.get_context("fork").Process(target=axon.request_sync, args=["child"])
+child.start(); child.join(40); print("exit", child.exitcode); child.kill()
 """
 
 
@@ -51,3 +57,20 @@ def test_children_call_while_the_kernel_is_in_a_call(book, model):
     assert "slow reply" in book.add("print((await call).text)")
     assert model.count == 4
     assert len(axon.thread("t").branches) == 2
+
+
+def test_a_child_forked_while_the_first_call_imports(path, model, notebook):
+    book = notebook()
+    book.add(f"{START}\nwhile 'pydantic_ai' not in sys.modules: await asyncio.sleep(0.01)")
+    assert "exit 0" in book.add(CHILD)
+
+
+def test_a_child_does_not_wait_for_its_parents_share_of_the_budget(path, providers, notebook, monkeypatch):
+    monkeypatch.setenv("AXON_MODEL", MODELS["chat"])
+    monkeypatch.delenv("AXON_BASE_URL")
+    providers.script(Reply("partial", fault="hang"))
+    (book := notebook()).add(START)
+    wait_until(lambda: providers.count, 60)
+    book.add("from axon_nb.agent.budget import _in_flight; (held,) = _in_flight")
+    book.add("import os; os.environ['AXON_BUDGET'] = str(1.5 * held.amount)")
+    assert "exit 0" in book.add(CHILD)

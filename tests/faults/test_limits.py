@@ -7,7 +7,9 @@ from axon_nb.context import describe
 from axon_nb.context.readers import from_bytes
 from axon_nb.core import mentions
 from axon_nb.core.errors import UsageError
+from axon_nb.core.templates import Template
 from axon_nb.notebook import lines
+from axon_nb.threads import questions
 
 
 def nested(depth):
@@ -32,3 +34,13 @@ def test_each_limit_is_exact_and_named():
         assert use(limit)
         with pytest.raises(UsageError, match=f"{limit:,}"):
             use(limit + 1)
+
+
+def test_a_prompt_stops_being_filled_at_the_limit():
+    with pytest.raises(UsageError, match="10,000,000"):
+        questions.filled(Template("{{x}}" * 11 + "{{never_reached}}"), {"x": "a" * 10**6})
+
+
+def test_a_huge_value_is_refused_by_its_length():
+    with pytest.raises(UsageError, match="2,000,000 items"):
+        describe("x", bytes(2_000_001))

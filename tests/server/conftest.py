@@ -8,7 +8,7 @@ from pathlib import Path
 import httpx2
 import pytest
 
-from tests.support.stores import wait_until
+from tests.support.stores import free_port, wait_until
 
 BASE = "/user/a%40b.c/"
 # A request names the actions that it is to be denied.
@@ -22,7 +22,6 @@ class ByHeader(Authorizer):
 c.ServerApp.authorizer_class = ByHeader
 c.ServerApp.jpserver_extensions = dict.fromkeys(["jupyterlab", "notebook", "jupyter_lsp"], False)
 c.ServerApp.ip = "127.0.0.1"
-c.ServerApp.port = 0
 c.ServerApp.allow_root = True
 """
 
@@ -35,7 +34,7 @@ class Api:
         self.client = httpx2.Client(timeout=60, trust_env=False)
 
     def start(self):
-        (self.folder / "jupyter_server_config.py").write_text(CONFIG)
+        (self.folder / "jupyter_server_config.py").write_text(f"{CONFIG}c.ServerApp.port = {free_port()}")
         env = {f"JUPYTER_{name}_DIR": str(self.folder) for name in ("CONFIG", "DATA", "RUNTIME")}
         with (self.folder / "log").open("w") as log:
             self.server = subprocess.Popen(

@@ -28,6 +28,8 @@ import psutil
 import pytest
 from playwright.sync_api import expect, sync_playwright
 
+from tests.support.stores import free_port
+
 LOOP = pytest.StashKey()
 TIMEOUT = 60  # Seconds. Only a failure waits this long, and the cores may be busy.
 expect.set_options(timeout=TIMEOUT * 1000)
@@ -36,7 +38,6 @@ expect.set_options(timeout=TIMEOUT * 1000)
 CONFIG = {
     "ServerApp": {
         "ip": "127.0.0.1",
-        "port": 0,
         "allow_root": True,
         "terminals_enabled": False,
     },
@@ -202,6 +203,7 @@ class Lab:
         server = CONFIG["ServerApp"] | (
             {} if server_extension else {"jpserver_extensions": {"axon_nb": False}}
         )
+        server["port"] = free_port()
         write_json(self.folder / "config/jupyter_server_config.json", CONFIG | {"ServerApp": server})
         write_json(self.folder / "config/labconfig/page_config.json", PAGE)
         for name, values in (SETTINGS | {"notebook-extension/tracker": {"windowingMode": windowing}}).items():

@@ -17,6 +17,12 @@ from axon_nb import store as stores
 from axon_nb.store import wire
 
 
+def free_port():
+    """For a server that cannot report the port that it picked, as with older Jupyter servers."""
+    with socket.create_server(("127.0.0.1", 0)) as free:
+        return free.getsockname()[1]
+
+
 class Server:
     """A real PostgreSQL on loopback, in a folder of its own."""
 
@@ -31,8 +37,7 @@ class Server:
         if self.user:
             for path in (self.folder, self.folder / "password"):
                 shutil.chown(path, self.user)
-        with socket.create_server(("127.0.0.1", 0)) as free:
-            self.port = free.getsockname()[1]
+        self.port = free_port()
         self._run("initdb", "-Uaxon", "-Apassword", "--pwfile=password", "-EUTF8", "--no-locale", "--no-sync")
         with (self.data / "postgresql.conf").open("a") as conf:
             conf.write(f"port={self.port}\nlisten_addresses='127.0.0.1'\nunix_socket_directories=''\n")

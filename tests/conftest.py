@@ -1,4 +1,5 @@
 import os
+import signal
 
 import pytest
 from hypothesis import settings as hypothesis_settings
@@ -6,6 +7,9 @@ from hypothesis import settings as hypothesis_settings
 from axon_nb import settings
 
 pytest_plugins = [f"tests.support.{name}" for name in ("servers", "stores", "local", "lab", "kernels")]
+
+# A run that a shell starts in the background ignores interrupts, and so would its children.
+signal.signal(signal.SIGINT, signal.default_int_handler)
 
 hypothesis_settings.register_profile("seeded", derandomize=True, deadline=None, database=None)
 hypothesis_settings.load_profile("seeded")

@@ -41,21 +41,25 @@ class Store(Protocol):
 
 
 OPERATIONS: dict[str, tuple[Callable[..., Any], Access]] = {}
+POLLS: set[str] = set()
 
 
 def name_of(op: Callable[..., Any]) -> str:
     return f"{op.__module__.rpartition('.')[2]}.{op.__name__}"
 
 
-def operation(access: Access) -> Callable[[F], F]:
+def operation(access: Access, poll: bool = False) -> Callable[[F], F]:
     """Register a function in a module of `store.ops`.
 
     Reads see one snapshot and run beside anything. Writes run one at a time. An erase is a write after
-    which no trace of what it removed may stay in the store's files.
+    which no trace of what it removed may stay in the store's files. A `poll` is a small read that clients
+    repeat, whose answer an engine may remember until the next write.
     """
 
     def register(op: F) -> F:
         OPERATIONS[name_of(op)] = op, access
+        if poll:
+            POLLS.add(name_of(op))
         return op
 
     return register

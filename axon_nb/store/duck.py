@@ -37,6 +37,7 @@ class DuckStore:
         self._writing = threading.Lock()
         self._copying = threading.Lock()
         self._queries: dict[threading.Thread, duckdb.DuckDBPyConnection] = {}
+        self._polls: dict[bytes, bytes] = {}
         self._failed = False
         self._damaged_at: int | None = None
 
@@ -45,10 +46,18 @@ class DuckStore:
             with self._shared(), self.file.transaction(mode="TRANSACTION READ ONLY") as db:
                 return op(db)
         self._spare_if_damaged()
-        if access == "erase":
-            return self._erase(op)
-        with self._writing, self._shared(), self.file.transaction() as db:
-            return op(db)
+        try:
+            if access == "erase":
+                return self._erase(op)
+            with self._writing, self._shared(), self.file.transaction() as db:
+                return op(db)
+        finally:
+            self._polls = {}
+
+    @property
+    def polls(self) -> dict[bytes, bytes]:
+        """Replies by request, until the file may have changed. Take it before the read that fills it."""
+        return self._polls if self.file.current() and not self._failed else {}
 
     def _erase(self, op: Callable[[Db], Any]) -> Any:
         with self._copying, self._gate, self._explained():
@@ -144,6 +153,7 @@ class DuckStore:
     def _open(self) -> None:
         if self._failed or not self.file.current():
             self._drain()
+            self._polls = {}
             if self._failed:
                 self.file.restart()
             self._failed = True  # until it is open, and migrated

@@ -25,12 +25,15 @@ from axon_nb import __version__
 from axon_nb.core import errors
 from axon_nb.core.errors import AxonError, StoreError
 from axon_nb.store import wire
-from axon_nb.store.db import OPERATIONS
+from axon_nb.store.db import OPERATIONS, POLLS
 
 DETACH_AFTER = 2
 EXIT_AFTER = 900
 EXIT_ALONE_AFTER = 60
 """Idle seconds before the file is let go, and before the owner exits with clients connected or with none."""
+
+SMALL, MAX_POLLS = 10_000, 1_000
+"""The bytes of a reply to a poll that is remembered, and how many are."""
 
 TURN = 1
 """Seconds that an owner serves before it makes way for another build."""
@@ -146,8 +149,11 @@ class Owner:
         reply: list[bytes] = []
         worker = threading.Thread(target=lambda: reply.append(self._perform(message)), daemon=True)
         try:
-            worker.start()
-            worker.join(wire.BEAT)
+            if len(message) < SMALL and (known := self.store.polls.get(message)):
+                reply.append(known)
+            else:
+                worker.start()
+                worker.join(wire.BEAT)
             while worker.is_alive():
                 try:
                     link.send_bytes(b"")
@@ -162,10 +168,12 @@ class Owner:
 
     def _perform(self, message: bytes) -> bytes:
         result: Any = None
+        polls: dict[bytes, bytes] = {}
         try:
             match json.loads(message):
                 case ["run", str(name), list(args), dict(kwargs)]:
                     op, access = _operation(name)
+                    polls = self.store.polls if name in POLLS else {}
                     result = self.store.run(lambda db: op(db, *args, **kwargs), access)
                 case ["query", str(sql)]:
                     result = self.store.query(sql)
@@ -173,7 +181,10 @@ class Owner:
                     self.store.backup(Path(path))
                 case _:
                     raise StoreError("The store's owner does not know that request.")
-            return wire.encode({"result": result})
+            reply = wire.encode({"result": result})
+            if len(reply) < SMALL and len(polls) < MAX_POLLS:
+                polls[message] = reply
+            return reply
         except AxonError as error:
             known = next(kind for kind in type(error).__mro__ if kind.__module__ == errors.__name__)
             return wire.encode({"error": known.__name__, "message": str(error)})

@@ -175,3 +175,12 @@ def test_another_kind_of_url_is_refused():
 )
 def test_a_location_with_no_password_is_shown_whole(location):
     assert shown(location) == location
+
+
+def test_a_repeated_poll_sees_every_write(store):
+    from axon_nb.store.ops import threads
+
+    thread = open_thread(store)
+    for count in range(3):
+        assert [len(store.run(threads.changes, thread, 0, 0)["nodes"]) for _ in range(3)] == [count] * 3
+        commit(store, thread, "more")

@@ -140,7 +140,7 @@ def versions(db: Db, thread_id: str, name: str | None) -> list[Json]:
     return _rows(db, "thread_id = ? AND name = coalesce(?, name)", thread_id, name)[::-1]
 
 
-@operation("read")
+@operation("read", poll=True)
 def standing(db: Db, locator: str, author: str) -> list[Json]:
     """What may go into any request: the project's brief, and the approved memories and skills."""
     wanted = "(kind = 'project' OR kind IN ('memory', 'skill') AND state IN ('approved', 'important'))"

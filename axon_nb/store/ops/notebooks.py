@@ -134,7 +134,7 @@ def _donor(db: Db, project: str, author: str, label: str, clues: Json) -> str | 
     return None
 
 
-@operation("read")
+@operation("read", poll=True)
 def changes(
     db: Db, thread_id: str, version: int, erasures: int, notebook: str, label: str, since: int
 ) -> Json:

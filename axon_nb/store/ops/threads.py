@@ -164,7 +164,7 @@ def listing(db: Db, locator: str | None) -> list[Json]:
     return [json.loads(row[-1]) | dict(zip(keys, row, strict=False)) for row in rows]
 
 
-@operation("read")
+@operation("read", poll=True)
 def changes(db: Db, thread_id: str, version: int, erasures: int) -> Json | None:
     """What a client that has seen `version` lacks: everything, if there was an erasure since."""
     seen = state(db, thread_id)

@@ -3,6 +3,7 @@
 import math
 import os
 from collections.abc import Mapping
+from functools import cache
 from pathlib import Path
 from typing import Any
 
@@ -34,7 +35,12 @@ stated: dict[str, Any] = {}
 
 def folder(kind: str) -> Path:
     """The user's `config`, `data` or `cache` folder. AXON_HOME holds all three if it is set."""
-    if home := os.environ.get("AXON_HOME"):
+    return _folder(kind, os.environ.get("AXON_HOME"))
+
+
+@cache
+def _folder(kind: str, home: str | None) -> Path:
+    if home:
         return Path(home).expanduser() / kind
     import platformdirs
 
@@ -121,9 +127,9 @@ def budget() -> float:
 def store() -> str:
     """A PostgreSQL URL, or the absolute path of a DuckDB file."""
     value = get("store") or str(folder("data") / "axon.duckdb")
-    return (
-        value if "://" in value else _absolute.setdefault(value, os.path.realpath(Path(value).expanduser()))
-    )
+    if "://" not in value and value not in _absolute:
+        _absolute[value] = os.path.realpath(Path(value).expanduser())
+    return _absolute.get(value, value)
 
 
 # A relative path keeps its first meaning, so that `%cd` does not switch stores.

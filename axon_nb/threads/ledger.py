@@ -44,7 +44,8 @@ class Ledger:
         self._erased = set(joined["erased"])
         self._kept = [Recording.from_json(data, data["cell"], True) for data in joined["recordings"]]
         self._recordings: list[Recording] = []
-        self._erasures = self._revision = -1
+        self._erasures = -1
+        self._merged: object = None
         self.tried = {cell.source}
         self.unread: set[str] = set()
         """The cells that have committed since the last refresh."""
@@ -74,10 +75,14 @@ class Ledger:
         self._stored += [Call(*row[1:]) for row in changes["calls"]]
         self._since = changes["calls"][-1][0] if changes["calls"] else changes["since"]
         self._erasures, self.unread = thread.erasures, set()
-        if self._revision != self.book.revision:
-            self._revision, read = self.book.revision, list(self.book.recordings.values())
-            self._recordings = [*self._kept, *(r for r in read if r.thread == self.label)]
-        local, nodes = thread.tree.local_id, thread.tree.nodes
+        if (state := (thread.version, self._since, self.book.revision, self.book.cells)) != self._merged:
+            self._merged = state
+            self._merge()
+
+    def _merge(self) -> None:
+        read = list(self.book.recordings.values())
+        self._recordings = [*self._kept, *(r for r in read if r.thread == self.label)]
+        local, nodes = self.mirror.tree.local_id, self.mirror.tree.nodes
         unknown = (r.turn for r in self._recordings if r.turn and not self._is_stored(r.turn.id))
         self.recorded = {turn.id: turn for turn in unknown if turn.id not in self._erased}
         recorded = []

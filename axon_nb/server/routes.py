@@ -27,10 +27,11 @@ class Server:
         self.browser = Browser(settings.store())
         self.context = live.Context(self.browser, self.reach)
 
-    def path(self, given: Json) -> Path:
+    def path(self, given: Json, exists: bool = True) -> Path:
         """As in Jupyter's own file browser, links are followed but `..` may not leave the root."""
         path = Path(os.path.normpath(self._root / text(given, "path").strip("/")))
-        if not path.is_relative_to(self._root) or not os.path.exists(path):  # noqa: PTH110  (never raises)
+        is_there = os.path.exists(path) or (not exists and "\0" not in str(path))  # noqa: PTH110  (never raises)
+        if not (path.is_relative_to(self._root) and is_there):
             raise UsageError("There is no such path under the server's root. Give one as Lab shows it.")
         return path.resolve()
 
@@ -43,7 +44,8 @@ class Server:
         return projects.containing(path if path.is_dir() else path.parent)
 
     def alternatives(self, given: Json) -> Alternatives:
-        return Alternatives(self.browser.location, self.path(given), text(given, "cell"))
+        """The notebook may have been renamed since Lab asked."""
+        return Alternatives(self.browser.location, self.path(given, exists=False), text(given, "cell"))
 
 
 def _number(given: Json, key: str, default: int) -> int:

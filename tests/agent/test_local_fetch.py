@@ -14,6 +14,7 @@ from axon_nb.agent.local import convert, fetch, files
 from axon_nb.core.errors import AxonError, ModelError, UsageError
 from tests.support.hub import CHAT, CONFIG, TOKENIZER, Hub, toy_repo, toy_weights
 from tests.support.local import endpoint_of, stop_servers, until
+from tests.support.stores import found
 
 
 @pytest.fixture
@@ -128,7 +129,7 @@ def test_a_cancelled_download_stops_and_is_not_taken_for_whole(hub, tmp_path):
         return child
 
     child = asyncio.run(cancel())
-    until(lambda: not child.is_running() and not list(tmp_path.rglob("*.incomplete")))
+    until(lambda: not child.is_running() and not found(tmp_path, ".incomplete"))
     assert "not downloaded" in refusal("local:toy/model", may_download=False)
     hub.flowing.set()
     assert asyncio.run(obtain("toy/model")).name == files.CONVERTED

@@ -44,6 +44,7 @@ def test_switching_between_a_cells_answers(model, notebook, api):
     [sampled] = api.get("alternatives", path="notebook.ipynb", cell=book.cells[4].id)["alternatives"]
     assert recordings_of(nbformat.from_dict({"outputs": [sampled["output"]]})) == recordings_of(book.cells[4])
     assert api.get("alternatives", path="notebook.ipynb", cell="new")["alternatives"] == []
+    assert api.get("alternatives", path="renamed.ipynb", cell="new")["alternatives"] == []
 
 
 def test_opening_keeps_the_recordings_that_run_all_clears(model, notebook, api, monkeypatch, tmp_path):

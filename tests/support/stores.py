@@ -112,6 +112,11 @@ def wait_until(condition, seconds=20):
     return result
 
 
+def found(folder, suffix):
+    """Unlike `rglob`, this passes over a folder that another process removes meanwhile."""
+    return [Path(at, name) for at, _, names in os.walk(folder) for name in names if name.endswith(suffix)]
+
+
 def kill_owner(path):
     if owner := owner_of(path):
         with contextlib.suppress(psutil.NoSuchProcess):
@@ -123,7 +128,7 @@ def kill_owner(path):
 def _end_owners(tmp_path):
     before = set(stores._stores)
     yield
-    for card in list(tmp_path.rglob("*.owner")):
+    for card in found(tmp_path, ".owner"):
         path = card.with_suffix("")
         kill_owner(path)
         if os.name == "posix" and (address := wire.read_card(path).get("address")):

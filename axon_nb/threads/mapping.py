@@ -59,15 +59,17 @@ class _Rows:
 
     def _replay(self) -> None:
         seat, setup = self.seat, self.questions[0].setup
-        stored = {} if setup.fresh or seat.site.mode == "fresh" else self._stored()
+        fresh = setup.fresh or seat.site.mode == "fresh"
+        stored = {} if fresh else self._stored()
         self.batch = next((turn.batch for turn in stored.values() if turn.batch), new_id())
         erased = set() if setup.fresh else self._erased({turn.batch for turn in stored.values()})
-        if isinstance(seat, CellSeat) and not setup.fresh and seat.site.mode != "fresh":
+        if isinstance(seat, CellSeat) and not fresh:
             recorded = [t for t in seat.ledger.rows(self.place.parent) if t.request_hash in self.first]
             erased |= {turn.request_hash for turn in recorded if seat.ledger.is_erased(turn)}
-            if not self.place.blocked:
-                settled = {*stored, *erased}
-                self._restore(seat, {t.request_hash: t for t in recorded if t.request_hash not in settled})
+            settled = {*stored, *erased}
+            unrestored = {turn.request_hash: turn for turn in recorded if turn.request_hash not in settled}
+            if unrestored and not self.place.blocked:
+                self._restore(seat, unrestored)
                 stored = self._stored()
         # An answer that another row has asked for exactly is that row's, wherever it stood before.
         frozen = {
@@ -124,8 +126,7 @@ class _Rows:
             blobs = encoded({key: data for _, blobs in made for key, data in blobs.items()})
             rows = [turn.to_json() for turn, _ in made]
             seat.mirror.store.run(restore_rows, seat.mirror.id, rows, seat.ledger.origin(seat.cell), blobs)
-        if pending:
-            seat.ledger.refresh()
+        seat.ledger.refresh()
 
     def _frozen(self) -> dict[int | None, Turn]:
         """In frozen mode, what each row gave when this same text last ran."""

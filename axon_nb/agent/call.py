@@ -13,7 +13,7 @@ from pydantic_ai.messages import ModelResponse
 from pydantic_ai.models import Model, ModelRequestParameters
 from pydantic_ai.settings import ModelSettings
 
-from axon_nb.agent import budget, failures, images, prices
+from axon_nb.agent import budget, failures, images, prices, window
 from axon_nb.agent.history import Context
 from axon_nb.agent.names import Target
 from axon_nb.agent.request import LIMITS, Request
@@ -25,6 +25,18 @@ from axon_nb.core.turns import Usage
 RETRIES = 4
 ASSUMED_OUTPUT_TOKENS = 4096
 QUIET_SECONDS = 15.0
+_OUR_SETTINGS = (*LIMITS, "vision", "max_retries")
+
+
+def _model_settings(request: Request, target: Target) -> ModelSettings:
+    settings = {name: value for name, value in request.settings.items() if name not in _OUR_SETTINGS}
+    # Writing to a cache costs extra, and a lone question may never be followed up.
+    settings.setdefault("cache", True if request.history or request.tools else {"messages": False})
+    settings["framing_announcement"] = "when_needed"  # or Pydantic AI adds to some models' instructions
+    # The SDK would retry unseen. A server's client is built not to, which saves a copy of it for each call.
+    if not target.base_url:
+        settings["max_retries"] = 0
+    return cast(ModelSettings, settings)
 
 
 class Caller:
@@ -36,15 +48,8 @@ class Caller:
         self._request = request
         self._draft = draft
         self._hold_text = request.schema is not None
-        settings = {
-            name: value for name, value in request.settings.items() if name not in (*LIMITS, "vision")
-        }
-        # Writing to a cache costs extra, and a lone question may never be followed up.
-        settings.setdefault("cache", True if request.history or request.tools else {"messages": False})
-        self._retries: int = settings.get("max_retries", RETRIES)
-        # The SDK would retry unseen, and Pydantic AI would add to some models' instructions.
-        own = {"max_retries": 0, "framing_announcement": "when_needed"}
-        self._settings = cast(ModelSettings, settings | own)
+        self._retries: int = request.settings.get("max_retries", RETRIES)
+        self._settings = _model_settings(request, target)
         self._usage = Usage()
 
     async def call(self, context: Context, parameters: ModelRequestParameters) -> ModelResponse:
@@ -73,9 +78,9 @@ class Caller:
     async def _stream(
         self, context: Context, parameters: ModelRequestParameters, transcript: Transcript
     ) -> ModelResponse:
-        instructions = sum(len(part.content) for part in parameters.instruction_parts or ())
-        tools = sum(len(f"{t.description}{t.parameters_json_schema}") for t in parameters.function_tools)
-        read = prices.tokens(context.characters + instructions + tools)
+        instructions = sum(window.size(part.content) for part in parameters.instruction_parts or ())
+        tools = "".join(f"{t.description}{t.parameters_json_schema}" for t in parameters.function_tools)
+        read = window.tokens(context.size + instructions + window.size(tools))
         allowed = self._settings.get("max_tokens", ASSUMED_OUTPUT_TOKENS)
         estimate = self._estimate(read, allowed)
         if parameters.native_tools:
@@ -96,12 +101,12 @@ class Caller:
             except (asyncio.CancelledError, ModelTimeoutError):  # the provider may bill what it has read
                 self._account(ModelResponse([]), read, 0)
                 raise
-            stack.callback(lambda: self._account(stream.get(), read, prices.tokens(transcript.characters)))
+            stack.callback(lambda: self._account(stream.get(), read, window.tokens(transcript.size)))
             async for event in stream:
                 transcript.add(event)
-                if transcript.characters:
+                if transcript.size:
                     quiet.cancel()
-                if may_grow and (written := prices.tokens(transcript.characters)) > allowed:
+                if may_grow and (written := window.tokens(transcript.size)) > allowed:
                     allowed = written + ASSUMED_OUTPUT_TOKENS // 4
                     held.grow(self._estimate(read, allowed) or 0.0)
             return stream.get()

@@ -2,19 +2,59 @@
 
 import zlib
 from collections.abc import AsyncIterator
+from functools import cached_property
+from typing import Any
 from urllib.parse import urlsplit
 
 import httpx2
-from openai import AsyncOpenAI, Omit
+from openai import AsyncOpenAI, AsyncStream, NotGiven, Omit, RequestOptions
+from openai.resources.chat import AsyncChat, AsyncCompletions
 from openai.types.chat.chat_completion_chunk import ChatCompletionChunk, ChoiceDelta
 from pydantic_ai.models.openai import OpenAIChatModel, OpenAIStreamedResponse
 from pydantic_ai.profiles.openai import OpenAIModelProfile
 from pydantic_ai.providers.openai_compatible import OpenAICompatibleProvider
+from pydantic_core import to_json
 
 from axon_nb.agent.names import Target
 
 
+class _Completions(AsyncCompletions):
+    def __init__(self, client: AsyncOpenAI) -> None:
+        super().__init__(client)
+        self._sdk = client
+
+    async def create(self, **fields: Any) -> Any:
+        """Post the body as it is. The SDK's own copying and encoding take half of a long thread's turn."""
+        options: RequestOptions = {"headers": fields.pop("extra_headers"), "security": {"bearer_auth": True}}
+        if not isinstance(timeout := fields.pop("timeout"), NotGiven):
+            options["timeout"] = timeout
+        extra = fields.pop("extra_body") or {}
+        body = {name: value for name, value in fields.items() if not isinstance(value, Omit | NotGiven)}
+        return await self._sdk.post(
+            "/chat/completions",
+            content=to_json(body | extra),
+            options=options,
+            cast_to=ChatCompletionChunk,
+            stream=True,
+            stream_cls=AsyncStream[ChatCompletionChunk],
+        )
+
+
+class _Chat(AsyncChat):
+    def __init__(self, client: AsyncOpenAI) -> None:
+        super().__init__(client)
+        self._sdk = client
+
+    @cached_property
+    def completions(self) -> AsyncCompletions:
+        return _Completions(self._sdk)
+
+
 class _Client(AsyncOpenAI):
+    @cached_property
+    def chat(self) -> AsyncChat:
+        return _Chat(self)
+
     @property
     def default_headers(self) -> dict[str, str | Omit]:
         """The SDK's own would add OPENAI_ORG_ID, OPENAI_PROJECT_ID and OPENAI_CUSTOM_HEADERS."""
@@ -44,8 +84,8 @@ def server_model(target: Target, base_url: str) -> OpenAIChatModel:
         limits=httpx2.Limits(max_connections=1000, max_keepalive_connections=100),
         trust_env=host not in ("localhost", "127.0.0.1", "::1"),  # no proxy sees a server on this machine
     )
-    client = _Client(base_url=base_url, api_key=target.api_key or "none", admin_api_key="", http_client=http)
-    _ = client.chat.completions  # imported on first use, which should not be on the event loop
+    key = target.api_key or "none"
+    client = _Client(base_url=base_url, api_key=key, admin_api_key="", http_client=http, max_retries=0)
     profile = OpenAIModelProfile(
         supports_json_schema_output=True,
         openai_chat_streaming_requires_finish_reason=True,

@@ -5,6 +5,7 @@ from collections.abc import Callable
 from pydantic_ai.messages import BinaryContent
 from pydantic_ai.profiles import ModelProfile
 
+from axon_nb.agent import window
 from axon_nb.agent.names import Target
 from axon_nb.core.errors import UsageError
 from axon_nb.core.turns import Entry, Json, clean
@@ -18,10 +19,13 @@ def media_types(target: Target, profile: ModelProfile, vision: bool) -> frozense
     """What the model takes as it is. Few compatible servers take a PDF, and the embedded one has no eyes."""
     if target.embedded or not vision:
         return frozenset()
-    images = profile.get("supported_image_media_types", IMAGES)
+    takes: set[str] = set()
+    if profile.get("supports_image_input", True):
+        takes.update(profile.get("supported_image_media_types", IMAGES))
     documents = not target.base_url and profile.get("supports_document_input", True)
-    pdf = documents and PDF in profile.get("supported_document_media_types", {PDF})
-    return frozenset([*(images if profile.get("supports_image_input", True) else ()), *[PDF] * pdf])
+    if documents and PDF in profile.get("supported_document_media_types", {PDF}):
+        takes.add(PDF)
+    return frozenset(takes)
 
 
 def check(prompt: Entry, takes: frozenset[str], model: str) -> None:
@@ -44,9 +48,9 @@ def contents(entry: Entry, takes: frozenset[str], load: Callable[[str], bytes]) 
 
 
 def size(content: Content) -> int:
-    """In characters, for estimates of cost. Providers scale an image down to about 1,600 tokens."""
+    """As a size of text, for estimates of cost. Providers scale an image down to about 1,600 tokens."""
     if isinstance(content, str):
-        return len(content)
+        return window.size(content)
     return 5000 if content.is_image else min(5000 + len(content.data) // 10, 300_000)
 
 

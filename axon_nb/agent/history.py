@@ -19,7 +19,7 @@ from pydantic_ai.messages import (
 )
 from pydantic_core import to_jsonable_python
 
-from axon_nb.agent import files
+from axon_nb.agent import files, window
 from axon_nb.agent.tools.base import NAME_LENGTH
 from axon_nb.core.hashing import digest
 from axon_nb.core.turns import Entry, Json, Turn, clean
@@ -43,7 +43,7 @@ class Reader:
 @dataclass(frozen=True)
 class Context:
     messages: list[ModelMessage]
-    characters: int
+    size: int
 
 
 # By the identity of a turn, then by reader. An item goes when its turn does, and erased text with it.
@@ -55,7 +55,13 @@ def context(turns: Sequence[Turn], entries: Sequence[Entry], reader: Reader, loa
     pieces = [_cached(turn, reader, load) for turn in turns]
     pieces.append(_convert(entries, reader, load))
     messages = _alternate([message for piece in pieces for message in piece.messages])
-    return Context(messages, sum(piece.characters for piece in pieces))
+    return Context(messages, sum(piece.size for piece in pieces))
+
+
+def has_files(turns: Sequence[Turn], entries: Sequence[Entry]) -> bool:
+    """Whether `context` may block."""
+    every = itertools.chain(entries, *(turn.entries for turn in turns))
+    return any("files" in entry.data for entry in every)
 
 
 def provider_data(part: TextPart | ThinkingPart | ToolCallPart, response: ModelResponse) -> Json:
@@ -89,8 +95,9 @@ def _convert(entries: Sequence[Entry], reader: Reader, load: Load) -> Context:
         entries = [_as_text(entry) for entry in entries]
         reader = replace(reader, provider="", tools=False)  # signed thinking belongs with the real calls
     attached = [files.contents(entry, reader.media_types, load) for entry in entries]
-    characters = sum(len(entry.text) for entry in entries) + sum(map(files.size, itertools.chain(*attached)))
-    return Context(_merge(list(_messages(entries, attached, reader))), characters)
+    size = sum(window.size(entry.text) for entry in entries)
+    size += sum(files.size(content) for contents in attached for content in contents)
+    return Context(_merge(list(_messages(entries, attached, reader))), size)
 
 
 def _with_images_shown(entries: Sequence[Entry]) -> Iterator[Entry]:

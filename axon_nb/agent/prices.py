@@ -8,20 +8,19 @@ from pydantic_ai.usage import RequestUsage
 
 from axon_nb.core.turns import UNKNOWN_USAGE, Usage
 
-_CHARACTERS_PER_TOKEN = 3
 IMAGE_DOLLARS = 0.25
 """What the budget assumes for an image whose price is not known."""
 
 
-def tokens(characters: int) -> int:
-    """A guess, on the high side for English."""
-    return characters // _CHARACTERS_PER_TOKEN + 1
-
-
 def estimate(model: Model, input_tokens: int, output_tokens: int) -> float | None:
-    usage = RequestUsage(input_tokens=input_tokens, output_tokens=output_tokens)
-    names = {"model_name": model.model_name, "provider_name": model.system, "provider_url": model.base_url}
-    return _cost(ModelResponse([], usage=usage, **names))  # type: ignore[arg-type]
+    response = ModelResponse(
+        [],
+        usage=RequestUsage(input_tokens=input_tokens, output_tokens=output_tokens),
+        model_name=model.model_name,
+        provider_name=model.system,
+        provider_url=model.base_url,
+    )
+    return _cost(response)
 
 
 def usage_of(response: ModelResponse) -> Usage:

@@ -15,20 +15,21 @@ from pydantic_ai.messages import (
     ToolCallPartDelta,
 )
 
+from axon_nb.agent import window
 from axon_nb.agent.history import provider_data
 from axon_nb.core.draft import Draft
 from axon_nb.core.turns import Entry, Json, Kind, clean, new_id
 
 
 class Transcript:
-    """Each part of one response becomes one entry. `characters` counts what the model has written.
+    """Each part of one response becomes one entry. `size` counts the bytes that the model has written.
 
     Tool calls are added only once the response is whole, so that a broken stream leaves none unanswered.
     With `hold_text`, the caller adds the answer when it has checked it.
     """
 
     def __init__(self, draft: Draft, author: str, hold_text: bool = False) -> None:
-        self.characters = 0
+        self.size = 0
         self._hold_text = hold_text
         self._draft = draft
         self._author = author
@@ -48,12 +49,12 @@ class Transcript:
                 self._entries[event.index] = kind, new_id()
                 self._write(event.index, part.content, {})
             case PartStartEvent(part=ToolCallPart() as call):
-                self.characters += len(f"{call.tool_name}{call.args or ''}")
+                self.size += window.size(f"{call.tool_name}{call.args or ''}")
             case PartStartEvent(part=NativeToolCallPart() | FilePart()):
                 self._shown.add(event.index)  # a retry would pay for the image again
                 self._draft.say("Making an image")
             case PartDeltaEvent(delta=ToolCallPartDelta() as more):
-                self.characters += len(str(more.args_delta or ""))
+                self.size += window.size(str(more.args_delta or ""))
 
     def finish(self, response: ModelResponse) -> None:
         """Signatures are whole only at the end."""
@@ -70,15 +71,14 @@ class Transcript:
             data = {"name": clean(call.tool_name), "call_id": call_id} | provider_data(call, response)
             self._draft.add(Entry("tool_call", call.args_as_json_str(), self._author, data))
 
+    def _is_thinking(self, index: int) -> bool:
+        return index in self._entries and self._entries[index][0] == "thinking"
+
     def _write(self, index: int, text: str, data: Json) -> None:
         kind, id = self._entries[index]
-        if (
-            index not in self._shown
-            and kind == "assistant"
-            and self._entries.get(index - 1, "-")[0] == "thinking"
-        ):
+        if index not in self._shown and kind == "assistant" and self._is_thinking(index - 1):
             text = text.lstrip("\n")  # the blank line after </think>
-        self.characters += len(text)
+        self.size += window.size(text)
         if (text or data) and not (self._hold_text and kind == "assistant"):
             self._shown.add(index)
             self._draft.add(Entry(kind, text, self._author, data, id))

@@ -1,6 +1,7 @@
 """One turn: what the model is sent at each step, and what counts as its answer."""
 
 import asyncio
+import functools
 import json
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
@@ -54,7 +55,9 @@ class _Sender:
         def load(hash: str) -> bytes:
             return draft.blobs[hash] if hash in draft.blobs else request.load(hash)
 
-        context = await asyncio.to_thread(history.context, request.history, entries, reader, load)
+        convert = functools.partial(history.context, request.history, entries, reader, load)
+        blocks = history.has_files(request.history, entries)
+        context = await asyncio.to_thread(convert) if blocks else convert()
         return context, self._parameters(actions)
 
     def _parameters(self, actions: toolbox.Actions) -> ModelRequestParameters:

@@ -8,9 +8,18 @@ from axon_nb.agent.request import Request
 from axon_nb.core.turns import Entry
 
 
+def size(text: str) -> int:
+    """In bytes, which follow tokens across scripts better than characters do."""
+    return len(text) if text.isascii() else len(text.encode(errors="replace"))
+
+
+def tokens(size: int) -> int:
+    """A guess, on the high side."""
+    return size // 3 + 1
+
+
 def estimate(text: str) -> int:
-    """A guess at the tokens, on the high side. Bytes follow tokens across scripts better than characters."""
-    return (len(text) if text.isascii() else len(text.encode(errors="replace"))) // 3 + 1
+    return tokens(size(text))
 
 
 async def of(model: str) -> int | None:

@@ -3,7 +3,7 @@ import socket
 
 import pytest
 
-from axon_nb.agent import call
+from axon_nb.agent import call, compatible
 from tests.support.servers import KEY, ModelServer, Reply, sse
 
 
@@ -36,6 +36,14 @@ def test_settings_use_the_names_that_servers_know(chat, model):
     chat.ask(temperature=0, max_tokens=9, stop_sequences=["."], extra_body={"min_p": 0.1})
     assert model.requests[-1].items() >= {"temperature": 0, "max_tokens": 9, "min_p": 0.1}.items()
     assert model.requests[-1]["stop"] == ["."]
+
+
+def test_one_client_sends_every_call_and_never_retries_by_itself(chat, model, monkeypatch):
+    chat.ask()
+    monkeypatch.setattr(compatible._Client, "__init__", lambda *args, **options: pytest.fail("A new client"))
+    model.script(Reply(status=500))
+    chat.fail(max_retries=0)
+    assert len(model.requests) == 2
 
 
 def test_a_hosted_models_name_does_not_lend_its_price(chat):

@@ -10,7 +10,6 @@ from pathlib import Path
 from axon_nb import settings
 from axon_nb.core.errors import UsageError
 from axon_nb.core.tree import MAIN
-from axon_nb.core.turns import Json
 from axon_nb.interop import lossless, parcels
 from axon_nb.interop.snapshots import Snapshot
 from axon_nb.interop.writers import tables
@@ -53,7 +52,9 @@ def export(
     branches = [branches] if isinstance(branches, str) else branches
     _check(target, form, len(named), branches)
     handles = [each if isinstance(each, Thread) else axon.find(each) for each in named]
-    snapshots = _snapshots(handles, branches or [MAIN] * (form == "openai"))
+    if form == "openai" and not branches:
+        branches = [MAIN]
+    snapshots = _snapshots(handles, branches)
     skipped: Counter[str] = Counter()
     if form == "parquet":
         tables.parquet(snapshots, target)
@@ -65,7 +66,8 @@ def export(
 def _check(target: Path, form: str, count: int, branches: Sequence[str]) -> None:
     if form not in FORMATS:
         raise UsageError(
-            f"{form!r} is not a format. End the name in, or give --format, one of: {', '.join(FORMATS)}."
+            f"{form or target.name!r} is not a format. "
+            f"Give one as the file's ending or with --format: {', '.join(FORMATS)}."
         )
     if not count:
         raise UsageError("There is no thread to export. `axon threads` lists them.")
@@ -75,7 +77,7 @@ def _check(target: Path, form: str, count: int, branches: Sequence[str]) -> None
         raise UsageError("The lossless format holds every branch. Leave out --branch, or use another format.")
     if str(target.resolve()) == settings.store() or (target.exists() and not target.is_file()):
         raise UsageError(f"{target} is the store, or is not a file. Choose another name with -o.")
-    if target.suffix == ".ipynb" and target.exists():
+    if target.suffix.lower() == ".ipynb" and target.exists():
         from axon_nb.interop.writers.notebook import MARK
 
         if f'"{MARK}"'.encode() not in target.read_bytes():
@@ -95,13 +97,9 @@ def _text(thread: Snapshot, form: str, skipped: Counter[str]) -> str:
         from axon_nb.interop.writers.notebook import notebook
 
         return notebook(thread, skipped)
-    if form in _SINGLE:
+    if form in ("html", "md"):
         from axon_nb.interop.writers import pages
 
         return pages.html(thread) if form == "html" else pages.markdown(thread)
-    return "".join(map(_line, lossless.write(thread) if form == "jsonl" else tables.openai(thread, skipped)))
-
-
-def _line(record: Json) -> str:
-    """A lone surrogate has no UTF-8, and is written as its JSON escape."""
-    return json.dumps(record, ensure_ascii=False).encode(errors="backslashreplace").decode() + "\n"
+    records = lossless.write(thread) if form == "jsonl" else tables.openai(thread, skipped)
+    return "".join(json.dumps(record, ensure_ascii=False) + "\n" for record in records)

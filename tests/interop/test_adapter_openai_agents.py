@@ -7,14 +7,16 @@ from axon_nb.interop.adapters.openai_agents import AxonSession
 from tests.support.adapters import PNG_URL, Agents, calling, client
 from tests.support.servers import Reply
 
+CALL = {"type": "function_call", "call_id": "c", "name": "weather", "arguments": "{}"}
+RESULT = {"type": "function_call_output", "call_id": "c", "output": "Rain"}
 ITEMS = [
     {"role": "developer", "content": "Be brief"},
     {"role": "user", "content": "NUL \x00 and é"},
     {"role": "user", "content": [{"type": "input_image", "image_url": PNG_URL}]},
     {"role": "user", "content": [{"type": "input_image", "image_url": "data:image/png;base64,?"}]},
     {"type": "web_search_call", "id": "ws_1", "status": "completed"},
-    {"type": "function_call", "call_id": "c", "name": "weather", "arguments": "{}"},
-    {"type": "function_call_output", "call_id": "c", "output": "Rain"},
+    CALL,
+    RESULT,
     {"type": "function_call_output", "call_id": "stray", "output": "Snow"},
     {"role": "assistant", "content": "Wet"},
 ]
@@ -85,6 +87,14 @@ def test_a_call_that_waits_for_approval_resumes_in_a_new_session(model):
     thread = axon.thread("t")
     assert [entry.text for entry in thread.turns[2].entries] == ['{"city": "Oslo"}', "Rain in Oslo"]
     assert_paired(thread)
+
+
+def test_a_result_keeps_its_call_when_the_turn_that_waited_is_redacted():
+    session, thread = AxonSession("t"), axon.thread("t")
+    run(session.add_items([CALL]))
+    run(session.add_items([RESULT]))
+    thread.redact(thread.turns[0], confirm=False)
+    assert run(session.get_items()) == [CALL, RESULT]
 
 
 def test_reasoning_goes_back_to_the_responses_api_unchanged(model):

@@ -86,3 +86,13 @@ def test_a_call_is_stored_at_once_and_if_abandoned_is_not_sent(new, model):
     assert messages(new("t"))[-1].items[0].id == "c"
     run(Kernel(model, "t").ask("Well?"))
     assert model.said() == [("user", "Weather?"), ("user", "Well?")]
+
+
+@pytest.mark.parametrize(("redacted", "pairs"), [(1, 2), (2, 1)], ids=["the calls", "a result"])
+def test_calls_stay_paired_whichever_turn_is_redacted(model, redacted, pairs):
+    model.script(calling(Kernel.tool, "Oslo", "Lima"), "Wet")
+    run(Kernel(model, "t").ask("Weather?"))
+    thread = axon.thread("t")
+    thread.redact(thread.turns[redacted], confirm=False)
+    run(Kernel(model, "t").ask("Thanks"))
+    assert len(model.requests[-1].exchanges) == pairs

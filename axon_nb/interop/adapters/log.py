@@ -11,7 +11,8 @@ from axon_nb import settings
 from axon_nb.core.errors import StoreError, UsageError
 from axon_nb.core.tree import MAIN, checked_name
 from axon_nb.core.turns import Entry, Json, Turn, Usage, new_id
-from axon_nb.interop.adapters.packing import Message, pack, paired, unpack
+from axon_nb.interop.adapters.packing import Message, orphans, pack, paired, unpack
+from axon_nb.interop.writers import speaker
 from axon_nb.store import connect
 from axon_nb.store.ops import threads, turns
 from axon_nb.threads import mirror
@@ -28,19 +29,22 @@ class Log:
     """Every method blocks on the store. `parts` is the key of a native message's list of parts."""
 
     def __init__(self, thread: str | Thread, framework: str, parts: str = "") -> None:
+        self._framework, self._parts = framework, parts
+        self._handle = thread if isinstance(thread, Thread) else None
         if isinstance(thread, Thread):
-            self.name, self.branch, self._handle = thread.name, thread.branch, [thread]
+            self.name, self.branch = thread.name, thread.branch
             self._location, self._project = thread.location, thread.project
         else:
-            self.name, self.branch, self._handle = checked_name(thread, "thread"), MAIN, []
+            self.name, self.branch = checked_name(thread, "thread"), MAIN
             self._location, self._project = settings.store(), current_project()
-        self._framework, self._parts = framework, parts
-        self._seen: list[str | None] = []  # during a run, the tip of the line that its model reads
+        self._in_run = False
+        self._seen: str | None = None  # during a run, the tip of the line that its model reads
 
     @cached_property
     def mirror(self) -> mirror.Mirror:
+        """The thread is found or made on first use, since a constructor may run on the caller's loop."""
         if self._handle:
-            return self._handle[0].mirror
+            return self._handle.mirror
         store, name = connect(self._location), self.name
         try:
             thread_id, name = store.run(threads.find, self._project.locator, name)
@@ -54,7 +58,7 @@ class Log:
     def _line(self, tip: str | None) -> list[Turn]:
         return [turn for turn in self.mirror.line(tip) if turn.status == "complete"]
 
-    def blob(self, digest: str) -> str:
+    def _blob(self, digest: str) -> str:
         encoded: str | None = self.mirror.store.run(turns.blob, digest)
         if encoded is None:
             raise StoreError(
@@ -67,21 +71,30 @@ class Log:
         with self.mirror.lock:
             head = self._head()
             if begin:
-                self._seen = [head]
-            return [item for turn in self._line(head) for _, item in self._items(turn)]
+                self._in_run, self._seen = True, head
+            line = self._line(head)
+            orphaned = {turn.id for turn in orphans(line, self._framework)}
+            items: list[Json | Entry] = []
+            for turn in line:
+                if turn.id in orphaned:  # providers refuse a result without its call, which the entries have
+                    items += (entry for entry in turn.entries if entry.kind in _SPOKEN)
+                else:
+                    items += (item for _, item in self._items(turn))
+            return items
 
     def _items(self, turn: Turn) -> list[tuple[int, Json | Entry]]:
         """Each item of a turn, with the position of its first entry."""
         items: list[tuple[int, Json | Entry]] = []
         message: Json = {}
         for at, entry in enumerate(turn.entries):
-            saved = unpack(entry, self._framework, self.blob)
+            saved = unpack(entry, self._framework, self._blob)
             if saved is None:
                 if entry.kind in _SPOKEN:
                     items.append((at, entry))
                 continue
             if "message" in saved:
-                items.append((at, message := saved["message"]))
+                message = saved["message"]
+                items.append((at, message))
             if "part" in saved:
                 message.setdefault(self._parts, []).append(saved["part"])
         return items
@@ -89,12 +102,12 @@ class Log:
     def begin(self, prompt: Sequence[Message]) -> None:
         """Store a run's prompt. What follows goes under it, wherever the branch has moved by then."""
         with self.mirror.lock:
-            self._seen = [self._head()]
+            self._in_run, self._seen = True, self._head()
             self.add(prompt)
 
     def end(self) -> None:
         """The run is over, so what comes next goes at the head."""
-        self._seen = []
+        self._in_run = False
 
     def add(self, messages: Sequence[Message]) -> None:
         """Store messages as one turn."""
@@ -104,19 +117,17 @@ class Log:
             blobs: dict[str, str] = {}
             entries = [entry for message in messages for entry in pack(message, self._framework, blobs)]
             head = self._head()
-            parent = self._seen[0] if self._seen else head
+            parent = self._seen if self._in_run else head
             turn = replace(
                 self._turn(entries, parent),
                 model=next((message.model for message in reversed(messages) if message.model), None),
                 usage=sum((message.usage for message in messages), Usage()),
             )
             receipt, _ = self.mirror.commit(turn, self.branch, parent, blobs=blobs)
-            self._seen = self._seen and [turn.id]
+            self._seen = turn.id
         if receipt.status == "alternative":
-            where = f"{self.name}/{self.branch}"
-            warnings.warn(
-                f"{where} moved on during this run, so its turn is kept as {receipt.branch}.", stacklevel=1
-            )
+            moved = f"{self.name}/{self.branch} moved on during this run"
+            warnings.warn(f"{moved}, so its turn is kept as {receipt.branch}.", stacklevel=1)
 
     def _turn(self, entries: Sequence[Entry], parent: str | None) -> Turn:
         entries = paired(entries, self._line(parent), self._framework)
@@ -131,7 +142,7 @@ class Log:
                 if items := self._items(turn):
                     at, item = items[-1]
                     rest = [replace(entry, id=new_id()) for entry in turn.entries[:at]]
-                    self._replace(head, turn.parent_id, rest if items[1:] else [])
+                    self._replace(head, turn.parent_id, rest if len(items) > 1 else [])
                     return item
             return None
 
@@ -143,10 +154,11 @@ class Log:
                 self._replace(head, None, [])
 
     def _replace(self, head: str | None, tip: str | None, entries: Sequence[Entry]) -> None:
+        """Move the branch back from `head` to `tip`, and then on to a turn of the entries, if any."""
         store, thread_id = self.mirror.store, self.mirror.id
-        store.run(threads.fork, thread_id, self.branch, head)
+        store.run(threads.fork, thread_id, self.branch, head)  # a handle's branch may not exist yet
         if entries:
-            moved = self.mirror.commit(self._turn(entries, tip), self.branch, head)[1]
+            _, moved = self.mirror.commit(self._turn(entries, tip), self.branch, head)
         else:
             moved = store.run(threads.move, thread_id, self.branch, tip, [head])
         if not moved:
@@ -157,14 +169,15 @@ class Log:
         Thread(self.mirror.id, self.mirror.name, self._location, self._project, "").delete(confirm=False)
 
     def load(self, digest: str) -> bytes:
-        return base64.b64decode(self.blob(digest))
+        return base64.b64decode(self._blob(digest))
 
     def contents(self, entry: Entry) -> list["Content"]:
         """What another writer's entry says: its text, its images, and the text of its other files."""
-        speaker = entry.data.get("participant")
-        text = f"{speaker}: {entry.text}" if speaker and speaker != entry.kind else entry.text
+        name = speaker(entry)
+        text = f"{name}: {entry.text}" if name else entry.text
+        said: list[Content] = [text] if text else []
         if not entry.data.get("files"):
-            return [text] if text else []
+            return said
         from axon_nb.agent import files
 
-        return [*filter(None, [text]), *files.contents(entry, files.IMAGES, self.load)]
+        return said + files.contents(entry, files.IMAGES, self.load)

@@ -2,7 +2,7 @@
 
 import asyncio
 import json
-from typing import Any, cast
+from typing import Any, NamedTuple, cast
 
 from axon_nb import settings
 from axon_nb.core.turns import UNKNOWN_USAGE, Entry, Json, Usage
@@ -19,6 +19,12 @@ from agents.memory.session_settings import resolve_session_limit  # noqa: E402
 Run = RunContextWrapper[Any] | None
 
 
+class _Tokens(NamedTuple):
+    input: int = 0
+    output: int = 0
+    cached: int = 0
+
+
 class AxonSession:
     """`thread` is a name or a handle. The Runner passes `wrapper` only if all four methods take it."""
 
@@ -27,14 +33,15 @@ class AxonSession:
         self.session_id = self._log.name
         self.session_settings = session_settings
         self._run: Run = None
-        self._counted = (0, 0, 0)
+        self._counted = _Tokens()  # by that run, when it last added items
 
     async def get_items(self, limit: int | None = None, *, wrapper: Run = None) -> list[TResponseInputItem]:
         limit = resolve_session_limit(limit, self.session_settings)
 
         def read() -> list[TResponseInputItem]:
             items = self._log.read()
-            return [self._item(item) for item in items[0 if limit is None else max(len(items) - limit, 0) :]]
+            start = 0 if limit is None else max(len(items) - limit, 0)
+            return [self._item(item) for item in items[start:]]
 
         return await asyncio.to_thread(read)
 
@@ -42,18 +49,18 @@ class AxonSession:
         if not items:
             return
         messages = [Message(item, [(_entry(item), None)]) for item in json.loads(json.dumps(items))]
-        before = self._counted if wrapper is not None and wrapper is self._run else None
-        self._run, self._counted = wrapper, _counts(wrapper)
+        is_same_run = wrapper is not None and wrapper is self._run
+        before = self._counted
+        self._run, self._counted = wrapper, _tokens(wrapper)
         if wrapper is not None and messages[-1].native.get("role") == "user":
             await asyncio.to_thread(self._log.begin, messages)
             return
-        if before is None:
+        if not is_same_run:
             self._log.end()
-        for message in reversed(messages):
-            if message.parts[0][0].kind in ("assistant", "thinking", "tool_call"):
-                message.model = (message.native.get("provider_data") or {}).get("model")
-                message.usage = _usage(before, self._counted)
-                break
+        if replies := [each for each in messages if each.kinds & {"assistant", "thinking", "tool_call"}]:
+            last = replies[-1]
+            last.model = (last.native.get("provider_data") or {}).get("model")
+            last.usage = _usage(before, self._counted) if is_same_run else UNKNOWN_USAGE
         await asyncio.to_thread(self._log.add, messages)
 
     async def pop_item(self, *, wrapper: Run = None) -> TResponseInputItem | None:
@@ -78,9 +85,8 @@ class AxonSession:
             }
         parts = self._log.contents(item)
         texts = [part for part in parts if isinstance(part, str)]
-        content: Any = (
-            "\n\n".join(texts) if texts == parts or item.kind == "assistant" else list(map(_part, parts))
-        )
+        has_images = len(texts) < len(parts) and item.kind != "assistant"  # a reply can hold only text
+        content: Any = list(map(_part, parts)) if has_images else "\n\n".join(texts)
         if item.kind == "tool_result":
             return {"type": "function_call_output", "call_id": call_id, "output": content}
         return {"role": "user" if item.kind == "user" else "assistant", "content": content}
@@ -104,9 +110,8 @@ def _entry(item: Json) -> Entry:
         case "reasoning":
             return Entry("thinking", _text(item.get("summary")) or text)
         case "function_call":
-            return Entry(
-                "tool_call", item["arguments"], data={"name": item["name"], "call_id": item["call_id"]}
-            )
+            call = {"name": item["name"], "call_id": item["call_id"]}
+            return Entry("tool_call", item["arguments"], data=call)
         case "function_call_output":
             return Entry("tool_result", _text(item["output"]), data={"call_id": item["call_id"]})
         case other:
@@ -119,14 +124,15 @@ def _text(content: str | list[Json] | None) -> str:
     return "\n\n".join(text for part in content or () if (text := part.get("text") or part.get("refusal")))
 
 
-def _counts(run: Run) -> tuple[int, int, int]:
+def _tokens(run: Run) -> _Tokens:
     if run is None:
-        return 0, 0, 0
-    return run.usage.input_tokens, run.usage.output_tokens, run.usage.input_tokens_details.cached_tokens
+        return _Tokens()
+    usage = run.usage
+    return _Tokens(usage.input_tokens, usage.output_tokens, usage.input_tokens_details.cached_tokens)
 
 
-def _usage(before: tuple[int, int, int] | None, after: tuple[int, int, int]) -> Usage:
+def _usage(before: _Tokens, after: _Tokens) -> Usage:
     """A run counts its tokens in all, and as zero where the provider did not say."""
-    if before is None or after[0] <= before[0]:
+    if after.input <= before.input:
         return UNKNOWN_USAGE
-    return Usage(after[0] - before[0], after[1] - before[1], after[2] - before[2], None)
+    return Usage(after.input - before.input, after.output - before.output, after.cached - before.cached, None)

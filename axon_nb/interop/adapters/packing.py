@@ -7,13 +7,13 @@ Each part of a message is one entry, which anyone can read. Under the framework'
 import base64
 import hashlib
 import re
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Any
 
 from axon_nb.core.turns import Entry, Json, Turn, Usage
 
-_DATA_URL = re.compile(r"data:([^;,]*)[^,]*;base64,")
+_DATA_URL = re.compile(r"data:(?P<media_type>[^;,]*)[^,]*;base64,")
 _URL_KEYS = ("image_url", "file_data", "data_uri")
 
 
@@ -26,13 +26,19 @@ class Message:
     model: str | None = None
     usage: Usage = field(default_factory=Usage)
 
+    @property
+    def kinds(self) -> set[str]:
+        return {entry.kind for entry, _ in self.parts}
+
 
 def pack(message: Message, framework: str, blobs: dict[str, str]) -> list[Entry]:
     """The message's entries. Its bytes are added to `blobs`."""
     entries: list[Entry] = []
     for entry, part in message.parts or [(Entry("note", "Empty message"), None)]:
+        saved = {} if entries else {"message": message.native}
+        if part is not None:
+            saved["part"] = part
         files: list[Json] = []
-        saved = ({} if entries else {"message": message.native}) | ({} if part is None else {"part": part})
         provider = entry.data.get("provider", {}) | {framework: _lift(saved, files, blobs)}
         used = {"files": files, "blobs": [file["blob"] for file in files]} if files else {}
         entries.append(replace(entry, data=entry.data | used | {"provider": provider}))
@@ -40,20 +46,13 @@ def pack(message: Message, framework: str, blobs: dict[str, str]) -> list[Entry]
 
 
 def _lift(value: Any, files: list[Json], blobs: dict[str, str]) -> Any:
+    """A copy of some JSON with a hash in the place of each file. The files join `files` and `blobs`."""
     if isinstance(value, list | tuple):
         return [_lift(item, files, blobs) for item in value]
     if not isinstance(value, dict):
         return value
     lifted = {key: _lift(item, files, blobs) for key, item in value.items()}
-    for key, text in value.items():
-        if not isinstance(text, str):
-            continue
-        if key in _URL_KEYS and (url := _DATA_URL.match(text)):
-            prefix, media_type, encoded = url[0], url[1], text[url.end() :]
-        elif key == "data" and value.get("kind") == "binary" and "media_type" in value:
-            prefix, media_type, encoded = "", value["media_type"], text.replace("-", "+").replace("_", "/")
-        else:
-            continue
+    for key, prefix, media_type, encoded in _inline_files(value):
         try:
             digest = hashlib.sha256(base64.b64decode(encoded, validate=True)).hexdigest()
         except ValueError:
@@ -63,6 +62,17 @@ def _lift(value: Any, files: list[Json], blobs: dict[str, str]) -> Any:
         files.append({"name": name, "media_type": media_type, "blob": digest, "text": None})
         lifted[key] = {"axon_blob": digest, "prefix": prefix}
     return lifted
+
+
+def _inline_files(fields: Json) -> Iterator[tuple[str, str, str, str]]:
+    """The key, prefix, media type and base64 of each data URL, and of Pydantic AI's URL-safe bytes."""
+    for key, text in fields.items():
+        if not isinstance(text, str):
+            continue
+        if key in _URL_KEYS and (url := _DATA_URL.match(text)):
+            yield key, url.group(), url["media_type"], text[url.end() :]
+        elif key == "data" and fields.get("kind") == "binary" and "media_type" in fields:
+            yield key, "", fields["media_type"], text.replace("-", "+").replace("_", "/")
 
 
 def unpack(entry: Entry, framework: str, blob: Callable[[str], str]) -> Json | None:
@@ -90,23 +100,42 @@ def paired(entries: Sequence[Entry], line: Sequence[Turn], framework: str) -> tu
 
     A call that still waits, say for approval, becomes a note. The turn with its result repeats it as a call.
     """
-    calls, results = _call_ids(entries, "tool_call"), _call_ids(entries, "tool_result")
-    late, kept = results - calls, []
-    for entry in (entry for turn in reversed(line) for entry in turn.entries) if late else ():
-        if (call := entry.data.get("waiting")) and call["call_id"] in late:
-            late.remove(call["call_id"])
-            data = {"name": call["name"], "call_id": call["call_id"], "provider": {framework: {}}}
-            kept.append(Entry("tool_call", call["arguments"], entry.author, data))
-    names = {e.data["call_id"]: e.data["name"] for e in (*kept, *entries) if e.kind == "tool_call"}
+    results = _call_ids(entries, "tool_result")
+    entries = [*_resumed(results - _call_ids(entries, "tool_call"), line, framework), *entries]
+    names = {entry.data["call_id"]: entry.data["name"] for entry in entries if entry.kind == "tool_call"}
+    kept = []
     for entry in entries:
         name, call_id = entry.data.get("name"), entry.data.get("call_id")
         rest = {key: value for key, value in entry.data.items() if key not in ("name", "call_id")}
         if entry.kind == "tool_call" and call_id not in results:
             rest["waiting"] = {"name": name, "call_id": call_id, "arguments": entry.text}
             entry = replace(entry, kind="note", text=f"Waiting for {name}({entry.text})", data=rest)
-        elif entry.kind == "tool_result" and call_id in late:
+        elif entry.kind == "tool_result" and call_id not in names:
             entry = replace(entry, kind="note", text=f"Result of an unknown call: {entry.text}", data=rest)
         elif entry.kind == "tool_result" and not name:
-            entry = replace(entry, data=entry.data | {"name": names[entry.data["call_id"]]})
+            entry = replace(entry, data=entry.data | {"name": names[call_id]})
         kept.append(entry)
     return tuple(kept)
+
+
+def _resumed(call_ids: set[str], line: Sequence[Turn], framework: str) -> Iterator[Entry]:
+    """The latest waiting call with each id. The framework has these already, so they hold nothing for it."""
+    wanted = set(call_ids)
+    for turn in reversed(line):
+        if not wanted:
+            return
+        for entry in turn.entries:
+            if (call := entry.data.get("waiting")) and call["call_id"] in wanted:
+                wanted.remove(call["call_id"])
+                data = {"name": call["name"], "call_id": call["call_id"], "provider": {framework: {}}}
+                yield Entry("tool_call", call["arguments"], entry.author, data)
+
+
+def orphans(line: Sequence[Turn], framework: str) -> Iterator[Turn]:
+    """The turns that answer a call whose own turn was redacted, and the framework's form of it too."""
+    waiting: set[str] = set()
+    for turn in line:
+        resumed = (entry for entry in turn.entries if entry.data.get("provider") == {framework: {}})
+        if _call_ids(resumed, "tool_call") - waiting:
+            yield turn
+        waiting |= {entry.data["waiting"]["call_id"] for entry in turn.entries if "waiting" in entry.data}

@@ -4,7 +4,7 @@ import asyncio
 from collections.abc import Sequence
 from copy import deepcopy
 from itertools import groupby
-from typing import Any, Protocol, cast
+from typing import Any, Protocol
 
 from pydantic_ai import messages as ai
 from pydantic_ai.messages import ModelMessage, ModelMessagesTypeAdapter, ModelRequest, ModelResponse
@@ -47,11 +47,12 @@ class AxonHistory:
             if entries := [item for item in items if isinstance(item, Entry)]:
                 messages = history.context([], entries, _READER, self._log.load).messages
                 # Only the start of a thread needs the made-up prompt that goes before a lone reply.
-                found += deepcopy([m for m in messages if not (found and m is history._OPENING)])
+                if found and messages and messages[0] is history._OPENING:
+                    messages = messages[1:]
+                found += deepcopy(messages)
             else:
-                found += ModelMessagesTypeAdapter.validate_python(
-                    [{"parts": [], **cast(Json, m)} for m in items]
-                )
+                native = [{"parts": [], **item} for item in items if isinstance(item, dict)]
+                found += ModelMessagesTypeAdapter.validate_python(native)
         return found
 
     def save_sync(self, run: Run | Sequence[ModelMessage]) -> None:
@@ -59,19 +60,20 @@ class AxonHistory:
         if getattr(run, "is_complete", True) is False:
             raise UsageError("This run is still streaming. Read the stream to its end, then save it.")
         messages = run.new_messages() if hasattr(run, "new_messages") else run
-        if not (
-            isinstance(messages, Sequence)
-            and all(isinstance(m, ModelRequest | ModelResponse) for m in messages)
-        ):
+        if not isinstance(messages, Sequence) or not all(map(_is_message, messages)):
             raise UsageError(f"save takes a run's result or a list of its messages, not {run!r:.60}.")
+        converted = [_message(message) for message in messages]  # first, so that a failure stores nothing
         turn: list[Message] = []
-        for message in list(map(_message, messages)):
-            kinds = {entry.kind for entry, _ in message.parts}
-            if "user" in kinds and "tool_result" not in kinds:
+        for message in converted:
+            if "user" in message.kinds and "tool_result" not in message.kinds:
                 self._log.add(turn)
                 turn = []
             turn.append(message)
         self._log.add(turn)
+
+
+def _is_message(value: object) -> bool:
+    return isinstance(value, ModelRequest | ModelResponse)
 
 
 def _message(message: ModelMessage) -> Message:
@@ -95,15 +97,13 @@ def _entry(part: Any, message: ModelMessage) -> Entry:
             items = [content] if isinstance(content, str) else content
             texts = (item if isinstance(item, str) else getattr(item, "content", "") for item in items)
             return Entry("user", "\n\n".join(filter(None, texts)), settings.author())
-        case ai.TextPart() | ai.ThinkingPart() if isinstance(message, ModelResponse):
-            data = history.provider_data(part, message)
-            return Entry(
-                "assistant" if isinstance(part, ai.TextPart) else "thinking", part.content, author, data
-            )
+        case ai.TextPart() if isinstance(message, ModelResponse):
+            return Entry("assistant", part.content, author, history.provider_data(part, message))
+        case ai.ThinkingPart() if isinstance(message, ModelResponse):
+            return Entry("thinking", part.content, author, history.provider_data(part, message))
         case ai.ToolCallPart() if isinstance(message, ModelResponse):
-            return Entry(
-                "tool_call", part.args_as_json_str(), author, tool | history.provider_data(part, message)
-            )
+            data = tool | history.provider_data(part, message)
+            return Entry("tool_call", part.args_as_json_str(), author, data)
         case ai.ToolReturnPart():
             failed = {"error": True} if part.outcome == "failed" else {}
             return Entry("tool_result", part.model_response_str(), author, tool | failed)

@@ -29,6 +29,7 @@ class AxonAgentThread(ChatHistoryAgentThread):
 
     def __init__(self, thread: str | Thread | None = None) -> None:
         super().__init__()
+        # The base class makes up an id, and with one it would never call `_create`.
         self._id = None  # type: ignore[assignment]
         self._log = Log(f"agent-{new_id()[:8]}" if thread is None else thread, "semantic_kernel", "items")
 
@@ -53,7 +54,7 @@ class AxonAgentThread(ChatHistoryAgentThread):
                 return
             self._log.end()
         await asyncio.to_thread(self._log.add, [message])
-        if not any(entry.kind.startswith("tool_") for entry, _ in message.parts):
+        if not message.kinds & {"tool_call", "tool_result"}:
             self._log.end()
 
     async def get_messages(self) -> AsyncIterable[sk.ChatMessageContent]:
@@ -83,11 +84,10 @@ class AxonAgentThread(ChatHistoryAgentThread):
 
 def _without_abandoned_calls(messages: list[sk.ChatMessageContent]) -> list[sk.ChatMessageContent]:
     """A run that was killed leaves calls with no result, and providers refuse a prompt after those."""
-    answered = {
-        i.id for message in messages for i in message.items if isinstance(i, sk.FunctionResultContent)
-    }
-    prompt = max((at for at, message in enumerate(messages) if message.role == sk.AuthorRole.USER), default=0)
-    for message in messages[:prompt]:
+    items = (item for message in messages for item in message.items)
+    answered = {item.id for item in items if isinstance(item, sk.FunctionResultContent)}
+    prompts = [at for at, message in enumerate(messages) if message.role == sk.AuthorRole.USER]
+    for message in messages[: max(prompts, default=0)]:
         message.items = [
             item
             for item in message.items
@@ -117,12 +117,14 @@ def _message(message: sk.ChatMessageContent) -> Message:
         return Message(native | {"items": [part for _, part in parts]}, [(prompt, None)])
     if message.role != sk.AuthorRole.ASSISTANT:
         return Message(native, parts)
-    used = native["metadata"].get("usage")
-    usage = UNKNOWN_USAGE
-    if isinstance(used, dict) and used.get("prompt_tokens"):
-        cached = (used.get("prompt_tokens_details") or {}).get("cached_tokens")
-        usage = Usage(used["prompt_tokens"], used.get("completion_tokens"), cached, None)
-    return Message(native, parts, message.ai_model_id, usage)
+    return Message(native, parts, message.ai_model_id, _usage(native["metadata"].get("usage")))
+
+
+def _usage(used: object) -> Usage:
+    if not (isinstance(used, dict) and used.get("prompt_tokens")):
+        return UNKNOWN_USAGE
+    cached = (used.get("prompt_tokens_details") or {}).get("cached_tokens")
+    return Usage(used["prompt_tokens"], used.get("completion_tokens"), cached, None)
 
 
 def _dumped(fields: Json) -> Json:

@@ -8,6 +8,7 @@ from collections import Counter
 from collections.abc import Iterator
 from contextlib import suppress
 from dataclasses import replace
+from typing import Any, NamedTuple
 
 import nbformat
 from nbformat import NotebookNode
@@ -22,6 +23,7 @@ from axon_nb.core.recordings import MAX_ARTIFACT, Recording
 from axon_nb.core.tree import MAIN, ROOT
 from axon_nb.core.turns import Entry, Json, Turn
 from axon_nb.interop.snapshots import Snapshot, Stretch
+from axon_nb.interop.writers import speaker, system_text
 from axon_nb.interop.writers.pages import literal
 from axon_nb.notebook import lines
 from axon_nb.notebook.outputs import as_shown
@@ -39,109 +41,148 @@ _UNTYPABLE = re.compile("[\x00-\x08\x0b-\x1f\x7f-\x9f\u2028\u2029]")
 def notebook(thread: Snapshot, skipped: Counter[str]) -> str:
     writer = _Writer(thread, skipped)
     for at, stretch in enumerate(thread.stretches()):
-        writer.add(stretch, MAIN if at == 0 else stretch.branch)
+        writer.add_branch(stretch, MAIN if at == 0 else stretch.branch)
     skipped["turns on no branch, such as summaries, reviews and rows of map"] += len(thread.aside())
     for at, cell in enumerate(writer.cells):
         cell.id = f"{digest([thread.facts['id'], at])[:8]}-{at}"
-    return f"{nbformat.writes(new_notebook(cells=writer.cells, metadata={'kernelspec': _KERNEL, MARK: 1}))}\n"
+    document = new_notebook(cells=writer.cells, metadata={"kernelspec": _KERNEL, MARK: 1})
+    return f"{nbformat.writes(document)}\n"
+
+
+class _Exchange(NamedTuple):
+    """What one cell stands for. An appended message or an edit of the notes has no reply."""
+
+    prompt: Entry
+    reply: list[Entry]
 
 
 class _Writer:
+    """A turn may take several cells or none, so the notebook has turns, and ids, of its own."""
+
     def __init__(self, thread: Snapshot, skipped: Counter[str]) -> None:
         self.thread, self.skipped = thread, skipped
         self.cells = [new_markdown_cell(f"# {literal(thread.name)}"), new_code_cell(_LOAD)]
-        self.ends: dict[str | None, str | None] = {None: None}  # each turn's last call in the notebook
+        self.ends: dict[str | None, str | None] = {None: None}  # the notebook's tip after each stored turn
         self.used: set[str] = set()
+        self.branch = MAIN
+        self.tip: str | None = None
+        self.after: str | None = None  # where the branch starts, until a cell has said so
 
-    def add(self, stretch: Stretch, branch: str) -> None:
-        parent = self.ends[stretch.after]
-        where: Json = {}
+    def add_branch(self, stretch: Stretch, branch: str) -> None:
+        self.branch, self.tip = branch, self.ends[stretch.after]
         if branch != MAIN:
             self.cells.append(new_markdown_cell(f"## {literal(branch)}"))
-            where = {"branch": branch, "after": parent or ROOT}
+            self.after = self.tip or ROOT
         for turn in stretch.turns:
-            if turn.status != "complete":
+            if turn.status == "complete":
+                for exchange in _exchanges(turn, self.skipped):
+                    self._add_call(turn, exchange)
+            else:
                 self.skipped[f"{turn.status} turns"] += 1
                 self.cells.append(new_markdown_cell(f"*A {turn.status} turn is left out here.*"))
-            for prompt, reply in _calls(turn, self.skipped) if turn.status == "complete" else ():
-                public = turn.public_id
-                self.used.add(
-                    public := digest([public, len(self.cells)])[:24] if public in self.used else public
-                )
-                if (
-                    prompt.kind == "note" and "after" in where
-                ):  # an edit of the notes cannot say where it goes
-                    self._fork(branch, where.pop("after"))
-                source, question = _source(turn, prompt, bool(reply), where, self.skipped)
-                call = Call(
-                    "turn", "", 0, branch, source_hash(source), parent, parent, public, "after" in where
-                )
-                said = replace(turn, entries=reply, request_hash=question.hash, id=public, recorded_id=None)
-                self.cells.append(
-                    _cell(self.thread, source, call, said if reply else replace(said, model=None))
-                )
-                parent = public
-                where.pop("after", None)
-            self.ends[turn.id] = parent
-        if "after" in where:
-            self._fork(branch, where["after"])
+            self.ends[turn.id] = self.tip
+        self._start_branch()
 
-    def _fork(self, branch: str, at: str) -> None:
-        self.cells.append(new_code_cell(f"axon.thread().fork({branch!r}, at={at!r});"))
+    def _start_branch(self) -> None:
+        """A cell that forks, if no call has started the branch."""
+        if self.after:
+            self.cells.append(new_code_cell(f"axon.thread().fork({self.branch!r}, at={self.after!r});"))
+            self.after = None
+
+    def _add_call(self, turn: Turn, exchange: _Exchange) -> None:
+        turn_id = turn.public_id
+        if turn_id in self.used:
+            turn_id = digest([turn_id, len(self.cells)])[:24]
+        self.used.add(turn_id)
+        if exchange.prompt.kind == "note":
+            self._start_branch()  # an edit of the notes cannot say where it goes
+            source, question = _note_source(exchange.prompt, self.branch)
+        elif exchange.reply:
+            source, question = _request_source(turn, exchange.prompt, self._place(), self.skipped)
+        else:
+            source, question = _append_source(exchange.prompt, self._place())
+        call = Call(
+            kind="turn",
+            cell="",
+            position=0,
+            branch=self.branch,
+            source=source_hash(source),
+            anchor_id=self.tip,
+            parent_id=self.tip,
+            turn_id=turn_id,
+            pinned=self.after is not None,
+        )
+        reply = replace(
+            turn,
+            id=turn_id,
+            recorded_id=None,
+            entries=tuple(exchange.reply),
+            model=turn.model if exchange.reply else None,
+            request_hash=question.hash,
+        )
+        self.cells.append(new_code_cell(source, outputs=_outputs(self.thread, call, reply)))
+        self.tip, self.after = turn_id, None
+
+    def _place(self) -> Json:
+        """The options that say where the next call goes."""
+        if self.after:
+            return {"branch": self.branch, "after": self.after}
+        return {} if self.branch == MAIN else {"branch": self.branch}
 
 
-def _calls(turn: Turn, skipped: Counter[str]) -> list[tuple[Entry, tuple[Entry, ...]]]:
+def _exchanges(turn: Turn, skipped: Counter[str]) -> list[_Exchange]:
     """Each message of a turn with the reply to it. A reply to nothing becomes a message of its own."""
-    calls: list[tuple[Entry, tuple[Entry, ...]]] = []
+    exchanges: list[_Exchange] = []
+    edits = notes.edits([turn])
     for entry in turn.entries:
-        is_message = entry.kind == "user" or (entry.kind == "assistant" and "participant" in entry.data)
-        if "participant" in entry.data and entry in notes.edits([turn]):
-            calls.append((entry, ()))
-        elif "participant" in entry.data and entry.kind == "artifact":
+        by_user = notes.by_user(entry)
+        is_message = entry.kind == "user" or (entry.kind == "assistant" and by_user)
+        if by_user and entry in edits:
+            exchanges.append(_Exchange(entry, []))
+        elif by_user and entry.kind == "artifact":
             skipped["artifacts that were saved from outside a reply"] += 1
-        elif not is_message and calls and calls[-1][0].kind == "user":
-            calls[-1] = calls[-1][0], (*calls[-1][1], entry)
+        elif not is_message and exchanges and exchanges[-1].prompt.kind == "user":
+            exchanges[-1].reply.append(entry)
         elif entry.kind in ("user", "assistant"):
-            calls.append((entry if entry.text.strip() else replace(entry, text="(empty)"), ()))
+            exchanges.append(_Exchange(entry if entry.text.strip() else replace(entry, text="(empty)"), []))
         else:
             skipped["entries that answer no prompt"] += 1
         skipped["attached files"] += len(entry.data.get("files", ()))
-    return calls
+    return exchanges
 
 
-def _source(
-    turn: Turn, prompt: Entry, asks: bool, where: Json, skipped: Counter[str]
-) -> tuple[str, Question]:
-    """A cell's text, and what it asks when it runs."""
-    if prompt.kind == "note":
-        thread = f"thread(branch={where['branch']!r})" if where else "thread()"
-        method = "set_notes" if prompt.data["type"] == "document" else "add_note"
-        return _python(f"{thread}.{method}", prompt.text, {}), questions.noted(
-            prompt.data["type"], prompt.text
-        )
-    speaker = prompt.data.get("participant", prompt.kind)
-    if not asks:
-        author = None if speaker == prompt.kind else speaker
-        options = {"author": author, "kind": None if prompt.kind == "user" else prompt.kind} | where
-        return _python("append", prompt.text, options), questions.told(prompt.text, author, prompt.kind)
-    text = prompt.text if speaker == prompt.kind else f"{speaker}: {prompt.text}"
+def _note_source(note: Entry, branch: str) -> tuple[str, Question]:
+    """Like the next two, it gives a cell's text, and what that asks when it runs."""
+    handle = "thread()" if branch == MAIN else f"thread(branch={branch!r})"
+    method = "set_notes" if note.data["type"] == "document" else "add_note"
+    return _python(f"{handle}.{method}", note.text, {}), questions.noted(note.data["type"], note.text)
+
+
+def _append_source(message: Entry, place: Json) -> tuple[str, Question]:
+    author = speaker(message)
+    options = {"author": author, "kind": None if message.kind == "user" else message.kind} | place
+    return _python("append", message.text, options), questions.told(message.text, author, message.kind)
+
+
+def _request_source(turn: Turn, prompt: Entry, place: Json, skipped: Counter[str]) -> tuple[str, Question]:
+    name = speaker(prompt)
+    text = f"{name}: {prompt.text}" if name else prompt.text
     named = dict(_statable(turn.settings))
-    skipped["options that need more than text, such as tools"] += len(
-        turn.settings.keys() - {*named, "instructions"}
-    )
-    if instructions := turn.settings.get("instructions"):
-        named["system"] = "\n\n".join(filter(None, [instructions, turn.settings.get("system")]))
+    left_out = turn.settings.keys() - {*named, "instructions"}
+    skipped["options that need more than text, such as tools"] += len(left_out)
+    if turn.settings.get("instructions"):
+        named["system"] = system_text(turn)
     model = turn.meta.get("named_model")
     [question] = questions.asked(text, named)
-    stated = {name: question.setup.named[name] for name in named}  # without this kernel's `%axon config`
-    question = replace(question, setup=Setup(model=model, named=stated))
-    options = where | ({"model": model} if model else {}) | named
-    return _magic(text, options) or _python(
-        "request_sync", text, options | {"raw": "@" in text or None}
-    ), question
+    stated = {key: question.setup.named[key] for key in named}  # without this kernel's `%axon config`
+    options = place | ({"model": model} if model else {}) | named
+    raw = {"raw": True} if "@" in text else {}
+    source = _magic(text, options) or _python("request_sync", text, options | raw)
+    return source, replace(question, setup=Setup(model=model, named=stated))
 
 
 def _statable(named: Json) -> Iterator[tuple[str, object]]:
+    """The settings that a cell can state: `system`, and those of the model."""
     for name, value in named.items():
         with suppress(UsageError):
             if not (name == "system" and isinstance(value, str)):
@@ -151,44 +192,43 @@ def _statable(named: Json) -> Iterator[tuple[str, object]]:
 
 def _magic(text: str, options: Json) -> str | None:
     """The call as `%%axon`, if that would read it back exactly."""
-    values = {name: v if name in lines.TEXT else repr(v) for name, v in options.items()}
-    quoted = {
-        name: v if re.fullmatch(r"[\w.:/-]+", v) else '"' + v.replace('"', '\\"') + '"'
-        for name, v in values.items()
-    }
-    line = " ".join(f"{name}={value}" for name, value in quoted.items())
-    if (
-        text != text.strip("\n").rstrip()
-        or "\n" in line
-        or "--fresh" in line
-        or _UNTYPABLE.search(line + text)
-    ):
+    line = " ".join(_option(name, value) for name, value in options.items())
+    is_trimmed = text == text.strip("\n").rstrip()
+    if not is_trimmed or "\n" in line or "--fresh" in line or _UNTYPABLE.search(line + text):
         return None
-    with suppress(UsageError):
-        if lines.typed(lines.options(line, lines.FLAGS)) == options:
-            return (
-                " ".join(filter(None, ["%%axon", line, "--raw" * ("{{" in text or "@" in text)]))
-                + f"\n{text}"
-            )
-    return None
+    try:
+        if lines.typed(lines.options(line, lines.FLAGS)) != options:
+            return None
+    except UsageError:
+        return None
+    raw = "--raw" if "{{" in text or "@" in text else ""
+    return " ".join(filter(None, ["%%axon", line, raw])) + f"\n{text}"
+
+
+def _option(name: str, value: Any) -> str:
+    text = value if name in lines.TEXT else repr(value)
+    if not re.fullmatch(r"[\w.:/-]+", text):
+        text = '"' + text.replace('"', '\\"') + '"'
+    return f"{name}={text}"
 
 
 def _python(method: str, text: str, options: Json) -> str:
-    named = (f"{name}={value!r}" for name, value in options.items() if value is not None)
-    pieces = "\n".join(f"    {piece!r}" for piece in text.splitlines(keepends=True) or [""])
-    return f"axon.{method}(\n" + ",\n    ".join([pieces, *named]) + ",\n);"
+    """A call with a line of source for each line of its text."""
+    literal_text = "\n    ".join(map(repr, text.splitlines(keepends=True) or [""]))
+    keywords = [f"{name}={value!r}" for name, value in options.items() if value is not None]
+    arguments = "".join(f"    {argument},\n" for argument in [literal_text, *keywords])
+    return f"axon.{method}(\n{arguments});"
 
 
-def _cell(thread: Snapshot, source: str, call: Call, reply: Turn) -> NotebookNode:
-    """The outputs show all that the recording holds, and so no provider data."""
+def _outputs(thread: Snapshot, call: Call, reply: Turn) -> list[NotebookNode]:
+    """They show all that the recording holds, and so no provider data."""
     made = [thread.item(reply, entry) for entry in reply.entries if items.is_version(entry)]
     small = [item for item in made if artifacts.size(item) <= MAX_ARTIFACT]
-    kept = (e for e in reply.entries if e.kind != "artifact" or any(e is item.entry for item in small))
+    small_ids = {item.entry.id for item in small}
+    kept = tuple(entry for entry in reply.entries if entry.kind != "artifact" or entry.id in small_ids)
     blobs = {key: item.data for item in small if (key := item.entry.data.get("blob"))}
-    whole = Recording("", call, replace(reply, entries=tuple(kept)), blobs)
+    whole = Recording("", call, replace(reply, entries=kept), blobs)
     recording = Recording.from_json(as_shown(whole).to_json())
     assert recording.turn
     shown = timeline.entries([recording.turn], "Recorded") | {recordings.MIME: recordings.pack([recording])}
-    outputs = [new_output("display_data", each) for each in (shown, *map(artifacts.shown, made))]
-    cell: NotebookNode = new_code_cell(source, outputs=outputs)
-    return cell
+    return [new_output("display_data", each) for each in (shown, *map(artifacts.shown, made))]

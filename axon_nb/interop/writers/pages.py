@@ -4,7 +4,6 @@ import json
 import re
 from collections.abc import Iterator
 from dataclasses import replace
-from functools import cache
 
 from markdown_it import MarkdownIt
 
@@ -23,22 +22,22 @@ _STYLE = (
     "padding:0 1em}nav a{margin-right:1em}h2{margin:1.5em 0 .3em}"
 )
 _SAFE_LINK = re.compile(r"https?:|mailto:|sandbox:|[^:]*$", re.IGNORECASE)  # ChatGPT has sandbox:
-_END = "end of the text"
+_END = "end of the text"  # It stays a paragraph of its own, unless the text before it leaves a block open.
 
 
 def html(thread: Snapshot) -> str:
     stretches = list(thread.stretches())
-    links = (f'<a href="#branch-{at}">{escape(name)}</a>' for at, name in enumerate(thread.branches))
     body = [f"<h1>{escape(thread.name)}</h1><p>{small(words.totals(list(thread.turns.values())))}</p>"]
-    body.append(f"<nav>{' '.join(links)}</nav>" if stretches[1:] else "")
-    first = Line(thread.name, stretches[0].branch, thread.line(stretches[0].branch))
+    if len(stretches) > 1:
+        links = (f'<a href="#branch-{at}">{escape(name)}</a>' for at, name in enumerate(thread.branches))
+        body.append(f"<nav>{' '.join(links)}</nav>")
     for at, stretch in enumerate(stretches):
         body.append(f'<h2 id="branch-{at}">{escape(stretch.branch)}</h2>')
-        body.append(f"<p>{small(thread.origin(stretch))}</p>" if at else "")
+        if at > 0:
+            body.append(f"<p>{small(thread.origin(stretch))}</p>")
         body += (_card(thread, turn) for turn in stretch.turns)
         if stretch.turns and 0 < at <= MAX_DIFFS:
-            changes = compare(Line(thread.name, stretch.branch, thread.line(stretch.branch)), first)
-            body.append(page.fold(f"Compare with {escape(first[1])}", diff.html(changes)))
+            body.append(_comparison(thread, stretch.branch, stretches[0].branch))
     if aside := thread.aside():
         body += [f"<h2>{ASIDE}</h2>", *(_card(thread, turn) for turn in aside)]
     return (
@@ -50,10 +49,16 @@ def html(thread: Snapshot) -> str:
     )
 
 
+def _comparison(thread: Snapshot, branch: str, other: str) -> str:
+    left, right = (Line(thread.name, name, thread.line(name)) for name in (branch, other))
+    return page.fold(f"Compare with {escape(other)}", diff.html(compare(left, right)))
+
+
 def _card(thread: Snapshot, turn: Turn) -> str:
     """A turn, then its artifacts in full. A page could run, so it is shown as its source."""
     said = replace(turn, entries=tuple(entry for entry in turn.entries if not items.is_version(entry)))
-    out = [f"<p>{small(purpose)}</p>" if (purpose := thread.purpose(turn)) else "", timeline.card(said)]
+    purpose = thread.purpose(turn)
+    out = [f"<p>{small(purpose)}</p>" if purpose else "", timeline.card(said)]
     if turn.settings:
         out.append(page.fold(small("Settings"), code.block(_json(turn.settings), "json")))
     for item in (thread.item(turn, entry) for entry in turn.entries if items.is_version(entry)):
@@ -93,11 +98,7 @@ def _turn(thread: Snapshot, turn: Turn) -> Iterator[str]:
     for entry in turn.entries:
         if entry.text.strip() or entry.kind != "thinking":
             yield f"**{literal(_label(entry))}**"
-            is_prose = entry.kind in ("user", "assistant", "thinking", "note")
-            if "blob" in entry.data:
-                yield literal(f"({entry.data.get('media_type', 'bytes')}, not in this file)")
-            else:
-                yield _prose(entry.text) if is_prose else _fenced(entry.text)
+            yield _content(entry)
         if names := [str(file.get("name")) for file in entry.data.get("files", ())]:
             yield f"Attached: {literal(', '.join(names))}"
 
@@ -112,18 +113,28 @@ def _label(entry: Entry) -> str:
     return f"{kind} ({who})" if who else kind
 
 
-@cache
-def _parser() -> MarkdownIt:
-    parser = MarkdownIt("commonmark").enable("table")
-    parser.validateLink = lambda url: True  # type: ignore[method-assign]
-    return parser
+def _content(entry: Entry) -> str:
+    if "blob" in entry.data:
+        return literal(f"({entry.data.get('media_type', 'bytes')}, not in this file)")
+    is_prose = entry.kind in ("user", "assistant", "thinking", "note")
+    return _prose(entry.text) if is_prose else _fenced(entry.text)
+
+
+class _Viewer(MarkdownIt):
+    """Reads Markdown as the least careful viewer would, which takes any link."""
+
+    def validateLink(self, url: str) -> bool:
+        return True
+
+
+_VIEWER = _Viewer("commonmark").enable("table")
 
 
 def _prose(text: str) -> str:
     """Text stays Markdown, unless a viewer could run or load part of it, or it would swallow what follows."""
     text = words.plain(text)
     found: dict[str, object] = {}
-    blocks = _parser().parse(f"{text}\n\n{_END}", found)
+    blocks = _VIEWER.parse(f"{text}\n\n{_END}", found)
     tokens = [*blocks, *(child for block in blocks for child in block.children or ())]
     is_active = any(
         token.type in ("html_block", "html_inline", "image")
@@ -137,5 +148,6 @@ def _prose(text: str) -> str:
 
 def _fenced(text: str) -> str:
     text = words.plain(text)
-    fence = "`" * max([3, *(len(run) + 1 for run in re.findall("`+", text))])
+    longest = max(map(len, re.findall("`+", text)), default=0)
+    fence = "`" * max(3, longest + 1)
     return f"{fence}\n{text}\n{fence}"

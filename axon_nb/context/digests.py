@@ -17,12 +17,14 @@ from uuid import UUID
 from axon_nb.context import frames, pictures
 from axon_nb.context.files import explained, is_a
 from axon_nb.context.frames.arrays import flat
+from axon_nb.context.frames.engines import relations_of
 from axon_nb.context.scalars import is_missing, plain
 from axon_nb.context.values import MAX_DEPTH, source
 from axon_nb.core.errors import UsageError
 from axon_nb.core.results import Result
 
 _SIMPLE = {str, int, float, bool, bytes, type(None)}
+_SCALARS = (Number, date, time, timedelta, UUID, range, slice)
 _REMEDY = "Pass a frame, an array, or plain Python data"
 
 
@@ -58,9 +60,7 @@ def _pieces(value: Any, depth: int) -> Iterator[bytes]:
         yield _packed("enum", type(value).__name__, value.name)
     elif isinstance(value, str | Result):
         yield _packed(str(value))
-    elif isinstance(value, Number | date | time | timedelta | UUID | range | slice) or is_a(
-        value, "pandas", "Period", "Interval"
-    ):
+    elif isinstance(value, _SCALARS) or is_a(value, "pandas", "Period", "Interval"):
         yield _packed("scalar", type(value).__name__, str(value))
     elif isinstance(value, bytearray | memoryview):
         yield _packed(bytes(value))
@@ -82,6 +82,11 @@ def _pieces(value: Any, depth: int) -> Iterator[bytes]:
         yield _packed("table", table.rows, list(table.names), table.types)
         for chunk in table.chunks():
             yield from _items(chunk, depth) if isinstance(chunk, list) else _array(chunk, depth)
+    elif is_a(value, "duckdb", "DuckDBPyConnection"):
+        # The database's name is left out, since it comes from the file's.
+        for (_, schema, name), relation in relations_of(value).items():
+            yield _packed("database table", schema, name)
+            yield from _pieces(relation, depth)
     elif identity := pictures.identity(value):
         yield _packed("image", identity)
     else:

@@ -1,11 +1,13 @@
 """What is handed to a model, and the limits on its size."""
 
+import csv
 import hashlib
 import sys
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, field
 from functools import cached_property
+from types import SimpleNamespace
 from typing import Any
 
 from axon_nb.core.errors import AxonError, UsageError
@@ -61,15 +63,30 @@ def is_a(value: object, module: str, *classes: str) -> bool:
     return library is not None and isinstance(value, tuple(getattr(library, name, ()) for name in classes))
 
 
+def check_length(name: str, length: int, limit: int) -> None:
+    if length > limit:
+        raise UsageError(f"{name} is over {limit:,} characters as text. Send a part of it.")
+
+
 def joined(name: str, pieces: Iterable[str], limit: int = MAX_TEXT) -> str:
     """Stops reading as soon as the text is too long."""
     kept = []
     size = 0
     for piece in pieces:
-        if (size := size + len(piece)) > limit:
-            raise UsageError(f"{name} is over {limit:,} characters as text. Send a part of it.")
+        size += len(piece)
+        check_length(name, size, limit)
         kept.append(piece)
     return "".join(kept)
+
+
+def csv_lines(rows: Iterable[Iterable[str]]) -> Iterator[str]:
+    # `writerow` returns what `write` does. Its usual line end makes it quote a field with either character.
+    writer = csv.writer(SimpleNamespace(write=lambda line: line.removesuffix("\r\n") + "\n"))
+    return map(writer.writerow, rows)
+
+
+def csv_line(fields: Iterable[str]) -> str:
+    return next(csv_lines([fields]))
 
 
 def clipped(text: str, limit: int) -> str:

@@ -1,22 +1,17 @@
 """Bytes as a File: its type, its identity and its text."""
 
 import codecs
-import csv
 import io
 import json
 import re
 import warnings
-from collections.abc import Iterable, Iterator
-from datetime import datetime, time
-from itertools import repeat
 from pathlib import PurePosixPath
-from typing import Any
 
+from axon_nb.context import workbooks
 from axon_nb.context.cells import notebook_text, without_inline_data
 from axon_nb.context.files import MAX_BYTES, MAX_TEXT, File, explained, fingerprint, joined
 from axon_nb.core.errors import UsageError
 
-MAX_UNZIPPED = 100_000_000
 MAX_PAGES = 5_000
 MAX_PIXELS = 64_000_000
 
@@ -59,16 +54,17 @@ def from_bytes(name: str, data: bytes, stated: str | None = None, encoding: str 
     if kind == PDF:
         return File(name, kind, data, lambda: _pdf(name, data), fingerprint(data))
     if kind == EXCEL:
-        _check_workbook(name, data)
-        return File(name, kind, data, lambda: joined(name, _sheets(name, data)), fingerprint(data))
+        if not workbooks.is_workbook(name, data):
+            raise UsageError(f"{name} is an archive or a document of a type that is not read.\n{_TYPES}")
+        return File(name, kind, data, lambda: joined(name, workbooks.lines(name, data)), fingerprint(data))
     if kind == HTML:
         lines = b"\n".join(data.removeprefix(codecs.BOM_UTF8).splitlines())
         return File(name, kind, data, lambda: html_text(data, encoding) or _NO_TEXT, fingerprint(lines))
     text = _decoded(name, data, encoding)
     identity = fingerprint(text.encode(errors="surrogatepass"))
-    return File(
-        name, kind, data, (lambda: _notebook(text)) if kind == NOTEBOOK else joined(name, [text]), identity
-    )
+    if kind == NOTEBOOK:
+        return File(name, kind, data, lambda: _notebook(text), identity)
+    return File(name, kind, data, joined(name, [text]), identity)
 
 
 def check_size(name: str, size: int) -> None:
@@ -131,68 +127,3 @@ def _pdf(name: str, data: bytes) -> str:
         raise UsageError(f"{name} has over {MAX_PAGES:,} pages. Attach a part of it.")
     texts = (page.extract_text().strip() or "[no text layer: this page is a scan or blank]" for page in pages)
     return joined(name, (f"Page {number}:\n{text}\n\n" for number, text in enumerate(texts, 1))).rstrip()
-
-
-def _check_workbook(name: str, data: bytes) -> None:
-    from zipfile import ZipFile
-
-    with explained(f"{name} is damaged, or has a password", "Save it again as .xlsx"):
-        members = ZipFile(io.BytesIO(data)).infolist()
-    if not any(re.fullmatch(r"xl/workbook\d*\.xml", member.filename) for member in members):
-        raise UsageError(f"{name} is an archive or a document of a type that is not read.\n{_TYPES}")
-    # zipfile never yields more than the size that a member declares.
-    if sum(member.file_size for member in members) > MAX_UNZIPPED:
-        raise UsageError(f"{name} unpacks to over {MAX_UNZIPPED // 10**6} MB. Attach a part of it.")
-
-
-def _sheets(name: str, data: bytes) -> Iterator[str]:
-    from openpyxl import load_workbook
-    from openpyxl.cell.read_only import EMPTY_CELL
-
-    with warnings.catch_warnings(action="ignore"):
-        # A workbook that a program wrote has formulas without values.
-        values, formulas = (
-            load_workbook(io.BytesIO(data), read_only=True, data_only=d) for d in (True, False)
-        )
-        cells = 0
-        for sheet, twin in zip(values.worksheets, formulas.worksheets, strict=True):
-            yield f"Sheet {sheet.title}{'' if sheet.sheet_state == 'visible' else ' (hidden)'}:\n"
-            # The size that a sheet declares is often wrong.
-            sheet.reset_dimensions()
-            twin.reset_dimensions()
-            gap, later = 0, enumerate(twin.values)
-            for at, row in enumerate(sheet.iter_rows()):
-                if (cells := cells + len(row) + 1) > MAX_TEXT:
-                    raise UsageError(f"{name} has over {MAX_TEXT:,} cells. Attach a part of it.")
-                written: Iterable[Any] = repeat(None)
-                # Reading the twin doubles the time, so it is read only as far as a value is missing.
-                if any(cell.value is None and cell is not EMPTY_CELL for cell in row):  # type: ignore[comparison-overlap]
-                    written = next(found for number, found in later if number == at)
-                fields = list(map(_sheet_cell, row, written))
-                while fields and not fields[-1]:
-                    fields.pop()
-                if fields:
-                    yield "\n" * gap + csv_line(fields)
-                gap = 0 if fields else gap + 1
-            yield "\n"
-
-
-def _sheet_cell(cell: Any, written: Any) -> str:
-    value = cell.value
-    if value is None:
-        return "" if written is None or cell.data_type == "str" else str(getattr(written, "text", written))
-    if isinstance(value, datetime) and value.time() == time():
-        return str(value.date())
-    if type(value) in (int, float) and abs(value) < 1e15:
-        if re.search(r"[0#] ?%", cell.number_format):
-            return f"{value * 100:.15g}%"
-        if re.fullmatch("00+", cell.number_format):
-            return f"{value:0{len(cell.number_format)}.15g}"
-    # Excel keeps 15 digits.
-    return f"{value:.15g}" if isinstance(value, float) else str(value)
-
-
-def csv_line(fields: Iterable[str]) -> str:
-    line = io.StringIO()
-    csv.writer(line).writerow(fields)
-    return line.getvalue()[:-2] + "\n"

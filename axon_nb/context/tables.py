@@ -5,14 +5,13 @@ import zlib
 from collections import Counter
 from collections.abc import Iterator, Sequence
 from datetime import datetime, timedelta
-from itertools import repeat
+from itertools import accumulate, repeat
 from typing import Any
 
-from axon_nb.context.files import MAX_TEXT, clipped, is_a
+from axon_nb.context.files import MAX_TEXT, clipped, csv_line, csv_lines, is_a
 from axon_nb.context.frames import table
 from axon_nb.context.frames.arrays import array_spread, array_type, ordinary
 from axon_nb.context.frames.base import ORDERED, Spread, Table
-from axon_nb.context.readers import csv_line
 from axon_nb.context.scalars import is_missing, moment, narrowed, plain
 from axon_nb.core.errors import UsageError
 
@@ -52,7 +51,7 @@ def whole(name: str, found: Table) -> Iterator[str]:
     if found.rows * len(found.names) > MAX_CELLS:
         raise UsageError(f"{name} has over {MAX_CELLS:,} values. Attach a part, or give it to the sql tool.")
     yield csv_line(found.names)
-    yield from map(csv_line, zip(*_cells(found, range(len(found.names)), range(found.rows)), strict=True))
+    yield from csv_lines(zip(*_cells(found, range(len(found.names)), range(found.rows)), strict=True))
 
 
 def _cells(found: Table, columns: Sequence[int], rows: Sequence[int]) -> list[Iterator[str]]:
@@ -61,7 +60,7 @@ def _cells(found: Table, columns: Sequence[int], rows: Sequence[int]) -> list[It
 
 
 def _cell(value: Any, kind: str = "") -> str:
-    if type(value) in (str, int):
+    if type(value) in (str, int, bool):
         return str(value)
     value = value if type(value) is float else plain(value)
     if is_missing(value):
@@ -83,12 +82,12 @@ def _sampled(found: Table, head: str, budget: int) -> str:
     lines = _column_lines(found, range(min(total, budget // 60)))
     kept = _fitting(lines, room * 2 // 3)
     room -= sum(len(line) + 1 for line in kept)
+    columns = range(len(kept))
     if others := [clipped(name, CELL) for name in found.names[len(kept) : len(kept) + budget]]:
         named = _fitting([f" {name}" for name in others], room // 2)
         rest = total - len(kept) - len(named)
         kept.append(f"Columns left out:{','.join(named)}" + (f" and {rest:,} more" if rest else ""))
         room -= len(kept[-1])
-    columns = range(len(kept) - bool(others))
     # The ends come first, so that they are the last to go when room is short.
     ends = [row for step in range(3) for row in (step, found.rows - 1 - step) if 0 <= row < found.rows]
     wanted = list(dict.fromkeys([*ends, *_scattered(found.rows, SAMPLE_ROWS - 6)]))
@@ -139,12 +138,11 @@ def _counts_text(values: list[Any], rows: int) -> str:
         return _NESTED
     counts = Counter(map(_cell, values))
     missing = counts.pop("", 0)
-    common = sorted(counts.items(), key=lambda pair: (-pair[1], pair[0]))[: 8 if len(counts) <= 8 else 3]
-    listed = ", ".join(f"{clipped(text, 40)!r} {count:,}" for text, count in common if count > 1)
+    common = sorted(counts, key=lambda text: (-counts[text], text))[: 8 if len(counts) <= 8 else 3]
+    listed = ", ".join(f"{clipped(text, 40)!r} {counts[text]:,}" for text in common if counts[text] > 1)
     where = f"in a sample of {len(values):,} rows, " if len(values) < rows else ""
-    return f"{where}{len(counts):,} distinct, {missing:,} missing or empty" + (
-        listed and f"; most often {listed}"
-    )
+    counted = f"{where}{len(counts):,} distinct, {missing:,} missing or empty"
+    return f"{counted}; most often {listed}" if listed else counted
 
 
 def _scattered(rows: int, count: int) -> Sequence[int]:
@@ -156,7 +154,9 @@ def _scattered(rows: int, count: int) -> Sequence[int]:
 
 
 def _fitting(lines: list[str], room: int) -> list[str]:
-    return [line for line in lines if (room := room - len(line) - 1) >= 0]
+    """The first lines, as many as there is room for."""
+    sizes = accumulate(len(line) + 1 for line in lines)
+    return [line for line, size in zip(lines, sizes, strict=True) if size <= room]
 
 
 def _array(array: Any, budget: int) -> str:

@@ -15,7 +15,7 @@ from typing import Any
 from uuid import UUID
 
 from axon_nb.context import pictures, tables
-from axon_nb.context.files import File, Shown, explained, is_a, joined
+from axon_nb.context.files import File, Shown, check_length, explained, is_a, joined
 from axon_nb.context.scalars import is_missing, plain
 from axon_nb.core.errors import UsageError
 from axon_nb.core.results import Result
@@ -27,6 +27,8 @@ MAX_DEPTH = 100
 _ADDRESS = re.compile(r" at 0x[0-9a-fA-F]+")
 _LIBRARY = re.compile(r"(site|dist)-packages|/lib/python3|\\Lib\\|^<(frozen|string)")
 _BARE = (Number, date, time, timedelta, UUID)
+_CONTAINERS = {list, tuple, dict, set, frozenset}
+_BUILT_IN = {str, int, float, bool, *_CONTAINERS}
 
 
 def describe(expression: str, value: Any, budget: int = BUDGET) -> Shown:
@@ -91,7 +93,7 @@ class _Writer:
         self.open: list[int] = []
 
     def write(self, value: Any) -> Iterator[str]:
-        value = plain(value)
+        value = value if type(value) in _BUILT_IN else plain(value)
         if is_missing(value):
             yield "None"
         elif isinstance(value, Enum):
@@ -115,7 +117,9 @@ class _Writer:
         kind = type(value).__name__
         if isinstance(value, bytes | bytearray | Set | list | tuple | dict) and len(value) > MAX_STRUCTURE:
             raise UsageError(f"{self.expression} has over {MAX_STRUCTURE:,} items. Send a part of it.")
-        if inspect.isclass(value) or inspect.isroutine(value):
+        if type(value) in _CONTAINERS:  # spares each of many small ones the tests below
+            yield from self._container(value)
+        elif inspect.isclass(value) or inspect.isroutine(value):
             yield source(value)
         elif inspect.ismodule(value):
             yield f"<module {value.__name__}>"
@@ -126,17 +130,8 @@ class _Writer:
             yield f"\n{text}\n" if len(self.open) > 1 else text
         elif (named := _fields(value)) is not None:
             yield from self._record(kind, named)
-        elif isinstance(value, Mapping):
-            yield from _listed("{", (self._pair(*pair) for pair in value.items()), "}")
-        elif isinstance(value, list | tuple | deque | MappingView) or is_a(value, "numpy", "ndarray"):
-            start, end = "()" if isinstance(value, tuple) else "[]"
-            yield from _listed(start, map(self.write, value), end)
-        elif isinstance(value, Set):
-            members = sorted(
-                (item if isinstance(item, int | float) and item == item else 0, "".join(self.write(item)))
-                for item in value
-            )
-            yield from _listed("{", ([text] for _, text in members), "}")
+        elif isinstance(value, Mapping | Set | list | tuple | deque | MappingView):
+            yield from self._container(value)
         elif isinstance(value, Iterator):
             raise UsageError(
                 f"{self.expression} is or holds a {kind}, which reading uses up. Make it a list."
@@ -147,6 +142,19 @@ class _Writer:
             # A default repr gives the class alone: attributes that nobody chose to show may hold keys.
             text = str(value)
             yield f"<{kind} object>" if text == object.__repr__(value) else _ADDRESS.sub("", text)
+
+    def _container(self, value: Any) -> Iterator[str]:
+        check_length(f"{{{{{self.expression}}}}}", 2 * len(value), MAX_STRUCTURE)  # its commas alone
+        if isinstance(value, Mapping):
+            return _listed("{", (self._pair(key, item) for key, item in value.items()), "}")
+        if isinstance(value, Set) and not isinstance(value, MappingView):
+            members = sorted(
+                (item if isinstance(item, int | float) and item == item else 0, "".join(self.write(item)))
+                for item in value
+            )
+            return _listed("{", ([text] for _, text in members), "}")
+        start, end = "()" if isinstance(value, tuple) else "[]"
+        return _listed(start, map(self.write, value), end)
 
     def _image_name(self) -> str:
         return f"{self.expression} {len(self.files) + 1}" if len(self.open) > 1 else self.expression

@@ -10,12 +10,13 @@ from pathlib import Path
 
 import matplotlib
 import openpyxl
+import pandas as pd
 import pytest
 from matplotlib.figure import Figure
 from PIL import Image
 from pypdf import PdfWriter
 
-from axon_nb.context import notebook_text, read, readers, sources
+from axon_nb.context import notebook_text, read, readers, sources, workbooks
 from axon_nb.core.errors import UsageError
 
 
@@ -90,6 +91,39 @@ def test_a_far_cell_does_not_fill_the_sheet():
     book = workbook()
     book.active["XFD100000"] = "far"
     assert attach("book.xlsx", saved(book.save)).text.count(",") < 17_000
+
+
+def test_a_workbook_is_refused_by_its_count_of_values(monkeypatch):
+    data = saved(workbook().save)
+    monkeypatch.setattr(workbooks, "MAX_VALUES", 9)
+    assert "Zoë" in attach("book.xlsx", data).text
+    monkeypatch.setattr(workbooks, "MAX_VALUES", 8)
+    monkeypatch.setattr(openpyxl, "load_workbook", lambda *args, **options: pytest.fail("It was parsed"))
+    with pytest.raises(UsageError, match="over 8 values"):
+        _ = attach("book.xlsx", data).text
+
+
+def blank_pdf(pages):
+    writer = PdfWriter()
+    for _ in range(pages):
+        writer.add_blank_page(10, 10)
+    return saved(writer.write)
+
+
+@pytest.mark.parametrize(
+    ("limit", "read_one", "message"),
+    [
+        (5_000, lambda n: attach("a.pdf", blank_pdf(n)).text, "5,000 pages"),
+        (8_000, lambda n: attach("a.png", saved(Image.new("1", (8_000, n)).save, format="png")), "64 mega"),
+        (50_000_000, lambda n: attach("a.pdf", b"%PDF-".ljust(n)), "50 MB"),
+        (200_000, lambda n: read(pd.DataFrame(0, range(n), range(10)), Path()), "2,000,000 values"),
+    ],
+    ids=["pages", "pixels", "bytes", "values"],
+)
+def test_a_limit_takes_its_size_and_refuses_more(limit, read_one, message):
+    assert read_one(limit)
+    with pytest.raises(UsageError, match=message):
+        read_one(limit + 1)
 
 
 def test_pdf():

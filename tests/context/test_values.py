@@ -108,6 +108,13 @@ def test_what_cannot_be_shown_is_refused():
     assert next(numbers) == 1
 
 
+def test_a_structure_may_fill_its_limit():
+    assert len(describe("v", ["a" * 1_999_996]).text) == 2_000_000
+    for value in (["a" * 1_999_997], set(range(1_000_001))):
+        with pytest.raises(UsageError, match="2,000,000 characters"):
+            describe("v", value)
+
+
 def test_digests_tell_values_apart():
     when = np.array([0, 1], "M8[ns]")
     different = [

@@ -11,9 +11,8 @@ from axon_nb.context.frames.engines import Arrow, Duck, Polars
 def table(value: Any) -> Table | None:
     if is_a(value, "pandas.io.formats.style", "Styler"):
         value = value.data
-    if is_a(value, "pandas", "DataFrame", "Series", "Index", "Categorical") or is_a(
-        value, "pandas.api.extensions", "ExtensionArray"
-    ):
+    is_column = is_a(value, "pandas.api.extensions", "ExtensionArray")
+    if is_column or is_a(value, "pandas", "DataFrame", "Series", "Index"):
         return Pandas(value)
     if is_a(value, "numpy", "ndarray") and value.ndim:
         return Numpy(value)

@@ -59,9 +59,13 @@ class Pandas(Table):
         wanted = [
             (start, group) for start, group in zip(starts(self.rows), groups, strict=False) if len(group)
         ]
-        return [
-            [v for start, group in wanted for v in self._part(at, start)[group].tolist()] for at in columns
-        ]
+
+        def values(at: int) -> Iterator[Any]:
+            for start, group in wanted:
+                part = self._part(at, start)[group]
+                yield from (np.asarray(part) if _on_numpy(part) and _is_numeric(part) else part).tolist()
+
+        return [list(values(at)) for at in columns]
 
     def spreads(self, columns: Sequence[int]) -> list[Spread]:
         return [combined(map(self._present, self._parts(at)), self.types[at] in NUMBERS) for at in columns]
@@ -90,6 +94,11 @@ class Pandas(Table):
                     yield values.tolist()
 
 
+def _is_numeric(array: Any) -> bool:
+    """Such an array's `tolist` gives Python's own numbers, which are far quicker to write than numpy's."""
+    return array.ndim == 1 and array.dtype.kind in "iufb"
+
+
 def _on_numpy(part: Any) -> bool:
     return type(part).__name__ in ("NumpyExtensionArray", "DatetimeArray", "TimedeltaArray")
 
@@ -109,7 +118,8 @@ class Numpy(Table):
         self.types = [array_type(column) for column in self.columns.values()]
 
     def take(self, columns: Sequence[int], rows: Sequence[int]) -> list[list[Any]]:
-        return [[self.columns[self.names[at]][row] for row in rows] for at in columns]
+        arrays = (self.columns[self.names[at]] for at in columns)
+        return [a[list(rows)].tolist() if _is_numeric(a) else [a[row] for row in rows] for a in arrays]
 
     def spreads(self, columns: Sequence[int]) -> list[Spread]:
         return [array_spread(self.columns[self.names[at]]) for at in columns]

@@ -83,5 +83,7 @@ def combined(parts: Iterator[Any], numeric: bool) -> Spread:
                 count += size
     if not count:
         return Spread(0, None, None)
-    moments = (mean, (squares / (count - 1)) ** 0.5) if numeric and count > 1 else ()
-    return Spread(count, min(low for low, _ in ends), max(high for _, high in ends), *moments)
+    low, high = min(low for low, _ in ends), max(high for _, high in ends)
+    if numeric and count > 1:
+        return Spread(count, low, high, mean, (squares / (count - 1)) ** 0.5)
+    return Spread(count, low, high)

@@ -1,11 +1,13 @@
 """polars, Arrow and DuckDB."""
 
+import contextlib
 import re
 from collections.abc import Iterator, Sequence
 from importlib import import_module
 from typing import Any
 
 from axon_nb.context.frames.base import CHUNK, NUMBERS, Spread, Table, combined, starts, type_name
+from axon_nb.core.tables import quoted
 
 _SORTED = "The query gives its rows in no set order, so they are sorted here."
 _STEP = re.compile(
@@ -53,9 +55,8 @@ class Polars(Table):
             found = [column.count(), column.min(), column.max()]
             if self.types[at] in NUMBERS:
                 found += [column.cast(pl.Float64).mean(), column.cast(pl.Float64).std()]
-            return pl.struct([m.alias(name) for name, m in zip(Spread._fields, found, strict=False)]).alias(
-                str(at)
-            )
+            fields = [measure.alias(name) for name, measure in zip(Spread._fields, found, strict=False)]
+            return pl.struct(fields).alias(str(at))
 
         return [Spread(**found) for found in self._select(self.frame, map(measures, columns)).row(0)]
 
@@ -82,6 +83,8 @@ class Arrow(Table):
         return [[self.columns[at][row].as_py() for row in rows] for at in columns]
 
     def spreads(self, columns: Sequence[int]) -> list[Spread]:
+        pc = import_module("pyarrow.compute")
+
         def present(at: int) -> Iterator[Any]:
             for start in starts(self.rows):
                 part = self.columns[at].slice(start, CHUNK)
@@ -93,7 +96,6 @@ class Arrow(Table):
             column = self.columns[at]
             return Spread(self.rows - column.null_count, pc.min(column).as_py(), pc.max(column).as_py())
 
-        pc = import_module("pyarrow.compute")
         return [spread(at) for at in columns]
 
     def chunks(self) -> Iterator[Any]:
@@ -102,6 +104,25 @@ class Arrow(Table):
                 yield [str(column.type)]
                 column = column.cast("int64")
             yield from (column.slice(start, CHUNK).to_pylist() for start in starts(self.rows))
+
+
+def relations_of(connection: Any) -> dict[tuple[str, str, str], Any]:
+    """A DuckDB connection's permanent tables and views, by database, schema and name.
+
+    Those that need no prefix come first. They are read on a cursor, which keeps the user's unfetched result.
+    """
+    import duckdb
+
+    cursor = connection.cursor()
+    paths = cursor.sql(
+        "SELECT DISTINCT database_name, schema_name, table_name FROM duckdb_columns() WHERE NOT internal"
+        " ORDER BY database_name != current_database(), schema_name != 'main', 1, 2, 3"
+    ).fetchall()
+    relations = {}
+    for path in paths:
+        with contextlib.suppress(duckdb.Error):  # a view of something that is gone
+            relations[path] = cursor.sql(f"FROM {'.'.join(map(quoted, path))}")
+    return relations
 
 
 class Duck(Table):
@@ -114,7 +135,7 @@ class Duck(Table):
         self.relation = relation.project(", ".join(f"{field} AS c{at}" for at, field in enumerate(fields)))
         if _shuffles(relation.explain()):
             self.relation, self.note = self.relation.order(self._listed(range(len(fields)))), _SORTED
-        self.rows = relation.aggregate("count(*)").fetchall()[0][0]
+        [(self.rows,)] = relation.aggregate("count(*)").fetchall()
 
     @staticmethod
     def _listed(columns: Sequence[int]) -> str:
@@ -135,13 +156,12 @@ class Duck(Table):
             moments = f", avg({finite}), stddev_samp({finite})" if self.types[at] in NUMBERS else ""
             return f"row(count({c}), min({c}), max({c}){moments})"
 
-        return [
-            Spread(*found)
-            for found in self.relation.aggregate(", ".join(map(measures, columns))).fetchall()[0]
-        ]
+        [row] = self.relation.aggregate(", ".join(map(measures, columns))).fetchall()
+        return [Spread(*found) for found in row]
 
     def chunks(self) -> Iterator[Any]:
         # DuckDB's own hash() changes between versions. Lengths keep neighbouring values apart.
         cells = ", ".join(f"'|', strlen(c{at}::TEXT), ':', c{at}::TEXT" for at in range(len(self.names)))
         numbered = self.relation.project("row_number() OVER () AS n, *")
-        yield list(numbered.aggregate(f"bit_xor(md5_number(concat(n, {cells})))").fetchall()[0])
+        [(mark,)] = numbered.aggregate(f"bit_xor(md5_number(concat(n, {cells})))").fetchall()
+        yield [mark]

@@ -33,7 +33,8 @@ async def preview(request: Request) -> list[tuple[str, str]]:
     check_settings(request.settings)
     target, instructions = names.remote(request), None
     if target is None:  # nothing connects to this address
-        target = names.Target(names.canonical(request.model), "http://localhost", None, "local", True)
+        name = names.canonical(request.model)
+        target = names.Target(name, "http://localhost", served_as="local", embedded=True)
         instructions = local.INSTRUCTIONS
     await _import()
     from axon_nb.agent import turn
@@ -48,14 +49,25 @@ async def _reach(request: Request, draft: Draft) -> AsyncIterator[tuple[names.Ta
         yield target, None
         return
     async with local.serve(request.model, may_download=request.may_download, say=draft.say) as endpoint:
-        name = names.canonical(request.model)
-        address = endpoint.base_url, endpoint.api_key, endpoint.name
-        yield names.Target(name, *address, True, endpoint.takes_tools), endpoint.instructions
+        target = names.Target(
+            endpoint.name,
+            endpoint.base_url,
+            endpoint.api_key,
+            served_as=endpoint.name,
+            embedded=True,
+            takes_tools=endpoint.takes_tools,
+        )
+        yield target, endpoint.instructions
 
 
 async def _import() -> None:
     """Pydantic AI takes a second to import. On a thread, that holds up no interrupt and no other call."""
     global _imported
     if not _imported:
-        await asyncio.to_thread(loading.quickly()(importlib.import_module), "axon_nb.agent.turn")
+        await asyncio.to_thread(_import_turn)
         _imported = True
+
+
+def _import_turn() -> None:
+    with loading.quickly():
+        importlib.import_module("axon_nb.agent.turn")

@@ -40,7 +40,7 @@ def retry_delay(error: Exception, attempt: int) -> float | None:
         return None
     if error.retry_after is not None:
         return error.retry_after if error.retry_after <= LONGEST_WAIT else None
-    return FIRST_WAIT * (1 << min(attempt - 1, 5)) * random.uniform(0.5, 1)
+    return FIRST_WAIT * 2.0 ** min(attempt - 1, 5) * random.uniform(0.5, 1)
 
 
 def cause(error: Exception, target: Target) -> str:

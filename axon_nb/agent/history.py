@@ -169,11 +169,9 @@ def _messages(
 def _prompt(contents: Iterable[files.Content]) -> list[ModelRequestPart]:
     """One part at most, and a plain string where it can be: some servers take nothing else."""
     joined: list[files.Content] = []
-    for content in filter(None, contents):
-        if isinstance(content, str) and joined and isinstance(joined[-1], str):
-            joined[-1] += f"\n\n{content}"
-        else:
-            joined.append(content)
+    for is_text, run in itertools.groupby(filter(None, contents), lambda content: isinstance(content, str)):
+        listed = list(run)
+        joined += ["\n\n".join(map(str, listed))] if is_text else listed
     if len(joined) == 1 and isinstance(joined[0], str):
         return [UserPromptPart(joined[0])]
     return [UserPromptPart(joined)] if joined else []

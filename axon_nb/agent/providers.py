@@ -19,6 +19,7 @@ from axon_nb.core.errors import UsageError, suggest
 from axon_nb.core.turns import Json
 
 _EXAMPLES = "such as openai:gpt-6.1-sol, anthropic:claude-sonnet-5-6 or local"
+_OUR_EXTRAS = ("anthropic", "google")
 _building: dict[int, threading.Lock] = {}  # by process id, since a fork may inherit a held lock
 
 # A client's connections belong to one event loop, and its key to the environment that it was built in.
@@ -31,12 +32,14 @@ async def connect(target: Target) -> Model:
     environment = {} if target.base_url else dict(os.environ)
 
     def current() -> Model | None:
-        return models[target][1] if target in models and models[target][0] == environment else None
+        built_in, model = models.get(target, (None, None))
+        return model if built_in == environment else None
 
     def build() -> Model:
         with _building.setdefault(os.getpid(), threading.Lock()), loading.quickly():
-            models[target] = environment, current() or _build(target)
-            return models[target][1]
+            model = current() or _build(target)
+            models[target] = environment, model
+            return model
 
     return current() or await asyncio.to_thread(build)
 
@@ -68,14 +71,20 @@ def _build(target: Target) -> Model:
     except UsageError:
         raise
     except ImportError as error:
-        extra = re.search(r"pydantic-ai-slim\[([\w,-]+)\]", str(error))
-        remedy = f'Run `pip install "{extra[0]}"`.' if extra else scrub(str(error), target)
+        remedy = _how_to_install(error) or scrub(str(error), target)
         problem = f"{target.name} needs a package that is not installed. {remedy}"
     except Exception as error:  # each SDK has its own errors for missing credentials
         variable = isinstance(error, UserError) and re.search(r"`([A-Z][A-Z0-9]*_[A-Z0-9_]+)`", str(error))
         remedy = f"Set the environment variable {variable[1]}." if variable else scrub(str(error), target)
         problem = f"{target.name} is not set up. {remedy}"
     raise UsageError(problem)
+
+
+def _how_to_install(error: ImportError) -> str | None:
+    if not (found := re.search(r"pydantic-ai-slim\[([\w,-]+)\]", str(error))):
+        return None
+    package = "axon-nb" if found[1] in _OUR_EXTRAS else "pydantic-ai-slim"
+    return f'Run `pip install "{package}[{found[1]}]"`.'
 
 
 def _hosted(name: str) -> Model:

@@ -95,7 +95,8 @@ async def run(request: Request, target: Target, system: str | None, draft: Draft
     async with toolbox.opened(request) as actions:
         while True:
             start = len(draft.entries)
-            response = await caller.call(*await sender.step(entries, actions, draft))
+            context, parameters = await sender.step(entries, actions, draft)
+            response = await caller.call(context, parameters)
             if response.tool_calls and actions:
                 steps += 1
                 await _use_tools(response, start, steps, actions, request, draft)
@@ -105,7 +106,8 @@ async def run(request: Request, target: Target, system: str | None, draft: Draft
             if not (text.strip() or (request.schema is None and images.drew(draft))):
                 raise ModelError(_why_empty(response, target))
             if request.schema is None:
-                draft.meta |= {"cut": True} if response.finish_reason == "length" else {}
+                if response.finish_reason == "length":
+                    draft.meta["cut"] = True
                 return
             attempts += 1
             if not (problem := _accept(response, start, attempts, request, draft)):
@@ -122,7 +124,8 @@ async def _use_tools(
     calls = [call for call in calls if not call.data.get("native")]
     most, cut = request.limit("max_steps"), response.finish_reason == "length"
     if step <= most and not cut:
-        return await toolbox.run(calls, actions, request, draft)
+        await toolbox.run(calls, actions, request, draft)
+        return
     for call in calls:
         toolbox.record(call, toolbox.refused("This call was cut short." if cut else _NO_MORE), request, draft)
     if cut:
@@ -131,7 +134,6 @@ async def _use_tools(
         raise ModelError(
             f"{draft.model} was still calling tools after {most} steps. Raise max_steps, or ask for less."
         )
-    return None
 
 
 def _accept(response: ModelResponse, start: int, attempt: int, request: Request, draft: Draft) -> str | None:
@@ -161,9 +163,11 @@ def _why_empty(response: ModelResponse, target: Target) -> str:
 
 
 async def preview(request: Request, target: Target, system: str | None) -> list[tuple[str, str]]:
-    sender = _Sender(request, target, system, *await providers.describe(target))
+    provider, profile = await providers.describe(target)
+    sender = _Sender(request, target, system, provider, profile)
     async with toolbox.opened(request) as actions:
-        return list(_shown(*await sender.step([request.prompt], actions, Draft())))
+        context, parameters = await sender.step([request.prompt], actions, Draft())
+    return list(_shown(context, parameters))
 
 
 def _shown(context: history.Context, parameters: ModelRequestParameters) -> Iterator[tuple[str, str]]:

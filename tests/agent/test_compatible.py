@@ -1,3 +1,4 @@
+import asyncio
 import json
 import socket
 
@@ -123,6 +124,20 @@ def test_a_short_key_is_scrubbed_and_a_long_message_cut(chat, model, monkeypatch
 def test_a_long_wait_or_an_empty_account_is_not_retried(chat, model, reply, remedy):
     model.script(reply)
     assert remedy in chat.fail()
+
+
+def test_retry_after_is_followed_up_to_two_minutes(chat, model):
+    async def first_status():
+        task = asyncio.create_task(chat.send())
+        await asyncio.sleep(0)
+        while not (chat.statuses or task.done()):
+            await asyncio.sleep(0.01)
+        task.cancel()
+        return chat.statuses
+
+    model.script(*(Reply(status=429, headers={"Retry-After": seconds}) for seconds in (120, 121)))
+    assert chat.run(first_status()) == ["test-model is rate-limited. Retry 1 of 4 in 120 s"]
+    assert "in 121 s" in chat.fail()
 
 
 def test_a_silent_server_is_shown_as_waited_for(chat, model, monkeypatch):

@@ -149,5 +149,5 @@ asyncio.run(main())
     assert done.stderr == ""
     assert done.stdout == (
         "anthropic:claude-sonnet-4-6 needs a package that is not installed. "
-        'Run `pip install "pydantic-ai-slim[anthropic]"`.\n'
+        'Run `pip install "axon-nb[anthropic]"`.\n'
     )

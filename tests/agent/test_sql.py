@@ -98,3 +98,47 @@ def test_an_interrupt_in_a_kernel_then_another_question(model, notebook):
     assert "Interrupted" in book.add("%%axon tools=sql\nCount", check=False, on_message=interrupt)
     assert "live" in book.run(1)
     assert [text for _, _, text in model.requests[-1].exchanges] == ["42\n42\n"]
+
+
+def database():
+    connection = duckdb.connect()
+    connection.execute(
+        "CREATE TABLE sales AS SELECT 1 id, 5 n; CREATE VIEW twice AS SELECT 2 * n n FROM sales"
+    )
+    connection.execute("CREATE SCHEMA old; CREATE TABLE old.sales AS SELECT 1 id, 100 n")
+    connection.execute("CREATE TABLE gone (x INT); CREATE VIEW broken AS FROM gone; DROP TABLE gone")
+    return connection
+
+
+def test_a_connection_gives_its_tables(sql, model):
+    connection = database()
+    unfetched = connection.execute("SELECT 7")
+    query = (
+        "SELECT a.n + b.n + c.n + x s FROM main.sales a JOIN old_sales b USING (id), twice c, df WHERE x = 1"
+    )
+    assert sql(query, con=connection, df=FRAME).text == "s\n116\n"
+    assert "df (x); old_sales (id, n); sales (id, n); twice (n)." in str(model.requests[-1]["tools"])
+    assert (
+        sql("SELECT max(x) + max(n) s FROM sales, main_sales", con=connection, sales=FRAME).text == "s\n7\n"
+    )
+    assert sql("DROP TABLE sales", con=connection).data["error"]
+    assert unfetched.fetchall() == [(7,)]
+
+
+def test_a_prompt_that_names_a_connection_asks_again_when_its_data_changes(model, notebook):
+    model.default = lambda request: (
+        request.exchanges[0][2] if request.exchanges else Reply(tools=[("sql", {"query": "FROM t"})])
+    )
+    book = notebook(
+        "import duckdb; con = duckdb.connect(); _ = con.execute('CREATE TABLE t AS SELECT 4711 x')",
+        "%%axon tools=sql\nWhat is in {{con}}?",
+    )
+    assert "4711" in book.run_all()[-1] and model.count == 2
+    assert "4711" in book.run_all()[-1] and model.count == 2
+    book.add("_ = con.execute('UPDATE t SET x = 4712')")
+    assert "4712" in book.run(2)
+
+
+def test_rows_stop_at_200(sql):
+    assert sql("FROM range(200)").text.endswith("\n199\n")
+    assert sql("FROM range(201)").text.endswith("\n199\n[Only the first 200 rows are shown.]")

@@ -58,6 +58,30 @@ def test_time_steps_and_interrupts(chat, model, use):
     assert chat.ask(tools=[slow]) == "again" and "stopped" in model.requests[-1].exchanges[0][2]
 
 
+def test_twenty_steps_run_and_the_next_is_refused(chat, model):
+    def step():
+        return "ran"
+
+    model.script(*[Reply(tools=[("step", {})])] * 21, "done")
+    assert chat.ask(tools=[step]) == "done"
+    assert [result.text == "ran" for result in chat.results] == [True] * 20 + [False]
+
+
+def test_a_result_has_limits_on_its_text_and_files(use):
+    def give(characters: int = 1, files: int = 0, size: int = 1):
+        return ToolOutput(
+            "a" * (characters - 1) + "z", [(f"{n}.bin", "x/y", bytes(size)) for n in range(files)]
+        )
+
+    assert len(use(give, {"characters": 20_000}).text) == 20_000
+    cut = use(give, {"characters": 20_001}).text
+    assert "cut here to 20,000" in cut and cut.startswith("a") and cut.endswith("z")
+    for files, size, kept in [(20, 1, 20), (21, 1, 20), (2, 10_000_000, 2), (2, 10_000_001, 1)]:
+        result = use(give, {"files": files, "size": size})
+        assert len(result.data["files"]) == kept
+        assert ("Files not kept: 1" in result.text) == (kept < files)
+
+
 def test_a_results_data_has_no_keys_and_cannot_break_the_thread(use):
     def give(data):
         return ToolOutput("ok", data=data)
@@ -108,6 +132,13 @@ def test_a_server_without_json_schema_is_asked_in_words(chat, model):
     assert model.count == 2 and "population" in model.said()[0][1]
     model.default = refusal
     assert "unavailable" in chat.fail(schema=City) and model.count == 4
+
+
+def test_the_third_answer_that_does_not_fit_fails(chat, model):
+    model.script("{}", "{}", '{"name": "A", "population": 1}')
+    assert json.loads(chat.ask(schema=City))["name"] == "A"
+    model.default = "{}"
+    assert "tried 3 times" in chat.fail(schema=City) and model.count == 6
 
 
 def test_a_small_model_fills_a_schema(chat, small_model):

@@ -2,6 +2,7 @@ import subprocess
 import sys
 from pathlib import Path
 
+import duckdb
 import numpy as np
 import pandas as pd
 import psutil
@@ -23,7 +24,7 @@ def has_ended(pid):
 
 def test_a_workspace_follows_its_line(chat, use):
     code = f"import os; y = int(df.x.sum()); print(y, {KEY!r} in os.environ.values()); _ = df.plot()"
-    result = use("python", {"code": code}, variables={"df": FRAME})
+    result = use("python", {"code": code}, variables={"df": FRAME, "con": duckdb.connect()})
     assert result.text == "3 False\n" and result.data["files"][0]["media_type"] == "image/png"
     assert chat.asked == [("python", code)]
     variables = {"df": FRAME, "t": pa.table({"x": [1, None]}), "a": np.arange(2000)}

@@ -14,6 +14,7 @@ Json = Mapping[str, Any]
 
 _Q8, _F32 = gguf.GGMLQuantizationType.Q8_0, gguf.GGMLQuantizationType.F32
 _STORED = {"BF16": gguf.GGMLQuantizationType.BF16, "F16": gguf.GGMLQuantizationType.F16, "F32": _F32}
+_BLOCK, _ = gguf.GGML_QUANT_SIZES[_Q8]
 _ROWS_AT_ONCE = 512
 _END = "<|im_end|>"
 _SIZES = (
@@ -68,7 +69,7 @@ def write(
         tensor = tensors.get(name)
         if not tensor or tensor.shape != shapes.get(name) or tensor.dtype not in _STORED:
             raise Unsupported(f"its tensor {name} is missing, unknown, or of another shape or type")
-        if tensor.shape[-1] % gguf.GGML_QUANT_SIZES[_Q8][0]:
+        if tensor.shape[-1] % _BLOCK:
             raise Unsupported(f"its tensor {name} does not divide into Q8_0 blocks")
 
     writer = gguf.GGUFWriter(target, "llama")

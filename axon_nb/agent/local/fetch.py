@@ -115,7 +115,8 @@ def fetch(repo: str, wanted: str, scratch: Path, folder: Path) -> None:
     (whole := scratch / ".whole").mkdir()
     if described:
         progress = Progress(f"Converting {repo}", total)
-        convert.write(described[0], described[1], paths, whole / CONVERTED, progress.advance)
+        config, tokenizer, _ = described
+        convert.write(config, tokenizer, paths, whole / CONVERTED, progress.advance)
         progress.advance(total)  # the files' headers were not counted
     else:
         for file, source in zip(files, paths, strict=True):
@@ -147,10 +148,14 @@ def explain(repo: str, error: Exception) -> str:
     return f"Cannot fetch {repo}: {type(error).__name__}: {reason}. Try again, or pick another model."
 
 
-if __name__ == "__main__":
+def main(repo: str, wanted: str, scratch: str, folder: str) -> None:
     try:
-        fetch(sys.argv[1], sys.argv[2], Path(sys.argv[3]), Path(sys.argv[4]))
+        fetch(repo, wanted, Path(scratch), Path(folder))
     except Exception as error:
-        report("error", explain(sys.argv[1], error))
+        report("error", explain(repo, error))
     finally:
-        shutil.rmtree(sys.argv[3], ignore_errors=True)  # here too, in case the kernel has gone
+        shutil.rmtree(scratch, ignore_errors=True)  # here too, in case the kernel has gone
+
+
+if __name__ == "__main__":
+    main(*sys.argv[1:])

@@ -44,7 +44,7 @@ async def server(model: Path, name: str, say: Callable[[str], None]) -> AsyncIte
             folder = servers / hashlib.sha256(identity.encode()).hexdigest()[:16]
             folder.mkdir(mode=0o700, parents=True, exist_ok=True)
             async with holding(folder / "gate"):
-                state = await _find_or_start(folder, name, [model, context, threads, IDLE_SECONDS], say)
+                state = await _find_or_start(folder, name, model, context, threads, say)
                 call.enter_context(FileLock(folder / f"{uuid.uuid4().hex}.call", thread_local=False))
         except OSError as error:
             raise cache_error(error) from None
@@ -65,7 +65,7 @@ def count(setting: str, default: int) -> int:
 
 
 async def _find_or_start(
-    folder: Path, name: str, arguments: list[object], say: Callable[[str], None]
+    folder: Path, name: str, model: Path, context: int, threads: int, say: Callable[[str], None]
 ) -> dict[str, Any]:
     process = None
     while True:
@@ -76,15 +76,16 @@ async def _find_or_start(
         elif process is None:
             say(f"Loading {name}")
             (folder / "state.json").unlink(missing_ok=True)
+            arguments = [folder, model, context, threads, IDLE_SECONDS]
             environment = processes.environment(*_GPU)
             with (folder / "start.log").open("wb") as log:
-                process = spawn("server", folder, *arguments, env=environment, stdout=log, stderr=log)
+                process = spawn("server", *arguments, env=environment, stdout=log, stderr=log)
         elif process.returncode is not None:
             lines = (folder / "start.log").read_text("utf-8", "replace").strip().splitlines()
             causes = [line.partition("error loading model: ")[2] for line in lines]
             cause = next(filter(None, causes + lines[-1:]), f"exit code {process.returncode}")
             raise ModelError(
                 f"Cannot load {name}: {cause[:200]}\n"
-                f"Check free memory, or delete {arguments[0]} and download it again, or pick another model."
+                f"Check free memory, or delete {model} and download it again, or pick another model."
             )
         await asyncio.sleep(POLL_SECONDS)

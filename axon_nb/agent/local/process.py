@@ -1,30 +1,22 @@
 """Child processes and the file locks that order them."""
 
 import asyncio
-import subprocess
-import sys
-import threading
 from collections.abc import AsyncIterator, Callable
 from contextlib import asynccontextmanager
 from pathlib import Path
+from subprocess import Popen
 from typing import Any
 
 from filelock import FileLock, Timeout
 
+from axon_nb import processes
+
 POLL_SECONDS = 0.05
 
 
-def spawn(module: str, *arguments: object, **options: Any) -> "subprocess.Popen[bytes]":
-    """Run a module of this package, out of reach of the kernel's Interrupt and Restart."""
-    if sys.platform == "win32":
-        options["creationflags"] = subprocess.CREATE_NO_WINDOW | subprocess.CREATE_NEW_PROCESS_GROUP
-    else:
-        options["start_new_session"] = True
-    # -P: a file beside the notebook must not shadow a library.
-    command = [sys.executable, "-P", "-m", f"{__package__}.{module}", *map(str, arguments)]
-    process = subprocess.Popen(command, stdin=subprocess.DEVNULL, **options)
-    threading.Thread(target=process.wait, daemon=True).start()  # leaves no zombie
-    return process
+def spawn(module: str, *arguments: object, **options: Any) -> "Popen[bytes]":
+    """Run a module of this package."""
+    return processes.detached_python("-m", f"{__package__}.{module}", *arguments, **options)
 
 
 def take(path: Path, wait: float = 0) -> FileLock | None:

@@ -10,7 +10,7 @@ from pathlib import Path
 from typing import Any
 from urllib.request import ProxyHandler, Request, build_opener
 
-import xllamacpp  # type: ignore[import-untyped]
+import xllamacpp
 
 from axon_nb.agent.local.files import CONVERTED
 from axon_nb.agent.local.process import is_held, take
@@ -30,13 +30,15 @@ def parameters(model: Path, key: str, context: int, threads: int) -> Any:
     params.model_alias = {model.name}  # or replies would carry the whole path
     if model.name == CONVERTED:
         params.chat_template = Path(__file__).with_name("smollm2.jinja").read_text("utf-8")
-        params.sampling.temp, params.sampling.top_p = (
-            0.2,
-            0.9,
-        )  # the model card's; a request can override them
-    params.hostnames, params.port, params.api_keys = ["127.0.0.1"], 0, [key]
+        params.sampling.temp = 0.2  # these are the model card's; a request can override them
+        params.sampling.top_p = 0.9
+    params.hostnames = ["127.0.0.1"]
+    params.port = 0
+    params.api_keys = [key]
     params.ui = params.endpoint_slots = False
-    params.n_ctx, params.n_parallel, params.ctx_shift = context, 1, False
+    params.n_ctx = context
+    params.n_parallel = 1
+    params.ctx_shift = False
     params.prefill_assistant = False  # a history that ends with a reply gets a new one
     params.cache_ram_mib = 1024
     params.verbosity = 1  # errors only
@@ -97,4 +99,5 @@ def main(folder: Path, model: Path, context: int, threads: int, idle: float) -> 
 
 
 if __name__ == "__main__":
-    main(Path(sys.argv[1]), Path(sys.argv[2]), int(sys.argv[3]), int(sys.argv[4]), float(sys.argv[5]))
+    folder, model, context, threads, idle = sys.argv[1:]
+    main(Path(folder), Path(model), int(context), int(threads), float(idle))

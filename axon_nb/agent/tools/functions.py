@@ -32,9 +32,10 @@ def from_function(function: Function) -> Tool:
     async def open(request: "Request") -> AsyncIterator[list[Action]]:
         yield [action(function)]
 
+    signature, _ = _signature(function)
     identity = {
         "name": name,
-        "parameters": [_parameter(each) for each in _signature(function)[0].parameters.values()],
+        "parameters": [_parameter(each) for each in signature.parameters.values()],
         "doc": inspect.getdoc(function),
         "source": _source(function),
     }
@@ -47,11 +48,12 @@ def action(function: Function, about: str = "", shows: Callable[[Json], str] | N
 
     signature, takes_context = _signature(function)
 
+    # It stands in for the function, to get the checked arguments as the function would.
     @functools.wraps(function)
     async def spread(*args: Any, **kwargs: Any) -> Any:
         return args, kwargs
 
-    spread.__signature__ = signature  # type: ignore[attr-defined]
+    cast(Any, spread).__signature__ = signature
     spread.__annotations__ = {
         name: each.annotation
         for name, each in signature.parameters.items()
@@ -67,7 +69,9 @@ def action(function: Function, about: str = "", shows: Callable[[Json], str] | N
 
     async def run(context: ToolContext, arguments: Json) -> Any:
         args, kwargs = await schema.call(arguments, cast(Any, None))
-        call = functools.partial(function, *[context] * takes_context, *args, **kwargs)
+        if takes_context:
+            args = (context, *args)
+        call = functools.partial(function, *args, **kwargs)
         value = call() if inspect.iscoroutinefunction(function) else await off_loop(call)
         return await value if inspect.isawaitable(value) else value
 
@@ -82,8 +86,9 @@ def _signature(function: Function) -> tuple[inspect.Signature, bool]:
         parameters = list(inspect.signature(function).parameters.values())
     except ValueError:
         raise UsageError(f"{function.__name__} has no signature. Call it from a function of yours.") from None
-    takes_context = bool(parameters) and _type_name(parameters[0]).split(".")[-1] == "ToolContext"
-    return inspect.Signature(parameters[takes_context:]), takes_context
+    if parameters and _type_name(parameters[0]).split(".")[-1] == "ToolContext":
+        return inspect.Signature(parameters[1:]), True
+    return inspect.Signature(parameters), False
 
 
 def _type_name(parameter: inspect.Parameter) -> str:

@@ -30,12 +30,15 @@ def receive(names: dict[str, Any], name: str, path: str, as_file: bool) -> None:
 
 
 def shell(command: str) -> None:
-    pipes: dict[str, Any] = {
-        "stdin": subprocess.DEVNULL,
-        "stdout": subprocess.PIPE,
-        "stderr": subprocess.STDOUT,
-    }
-    with subprocess.Popen(command, shell=True, text=True, errors="replace", **pipes) as process:
+    with subprocess.Popen(
+        command,
+        shell=True,
+        text=True,
+        errors="replace",
+        stdin=subprocess.DEVNULL,
+        stdout=subprocess.PIPE,
+        stderr=subprocess.STDOUT,
+    ) as process:
         assert process.stdout
         while line := process.stdout.readline(65536):
             print(line, end="")

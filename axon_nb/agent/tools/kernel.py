@@ -14,6 +14,7 @@ from typing import Any
 
 from jupyter_client.kernelspec import KernelSpec
 from jupyter_client.manager import AsyncKernelManager
+from jupyter_client.provisioning.local_provisioner import LocalProvisioner
 
 from axon_nb import processes
 from axon_nb.agent.tools.base import ToolOutput
@@ -32,7 +33,9 @@ class _Manager(AsyncKernelManager):
     def kernel_spec(self) -> KernelSpec:
         """This very Python, whatever kernels are installed."""
         argv = [sys.executable, "-m", "ipykernel_launcher", "-f", "{connection_file}"]
-        return KernelSpec(argv=argv + ["--IPKernelApp.parent_handle=0"] * (os.name != "nt"))
+        if os.name != "nt":  # see _WATCH
+            argv.append("--IPKernelApp.parent_handle=0")
+        return KernelSpec(argv=argv)
 
 
 class Kernel:
@@ -53,7 +56,8 @@ class Kernel:
         env = processes.environment() | {"IPYTHONDIR": str(self.root)}
         quiet = subprocess.DEVNULL
         await self._manager.start_kernel(cwd=str(self.folder), env=env, stdout=quiet, stderr=quiet)
-        self._process = self._manager.provisioner.process  # type: ignore[union-attr]
+        assert isinstance(self._manager.provisioner, LocalProvisioner)
+        self._process = self._manager.provisioner.process
         if os.name != "nt":
             command = ["/bin/sh", "-c", _WATCH, str(self._process.pid), str(self.root)]
             self._watcher = subprocess.Popen(
@@ -65,7 +69,8 @@ class Kernel:
 
     async def run(self, code: str, keep: int = 10_000) -> ToolOutput:
         """The start and end of the output, `keep` characters of each, and the plots."""
-        text, plots = "", list[tuple[str, str, bytes]]()
+        text = ""
+        plots: list[tuple[str, str, bytes]] = []
 
         def collect(message: Json) -> None:
             nonlocal text
@@ -81,15 +86,16 @@ class Kernel:
             text += content.get("text", "")
             text = text if len(text) <= 2 * keep else text[:keep] + text[-keep:]
 
-        options = {
-            "output_hook": collect,
-            "allow_stdin": False,
-            "stop_on_error": False,
-            "store_history": False,
-        }
-        task = asyncio.create_task(self._client.execute_interactive(code, **options))
+        task = asyncio.create_task(
+            self._client.execute_interactive(
+                code, output_hook=collect, allow_stdin=False, stop_on_error=False, store_history=False
+            )
+        )
         try:
-            while not (await asyncio.wait([task], timeout=0.2))[0]:
+            while True:
+                await asyncio.wait([task], timeout=0.2)
+                if task.done():
+                    break
                 if self._process.poll() is not None:
                     raise UsageError("The workspace's process ended. The next call gets an empty one.")
         except BaseException:  # code that was stopped halfway leaves a state that no turn describes

@@ -3,6 +3,7 @@
 import asyncio
 import base64
 import contextlib
+import importlib
 import json
 import mimetypes
 import os
@@ -12,7 +13,7 @@ import sys
 import tempfile
 from collections.abc import AsyncIterator, Mapping, Sequence
 from pathlib import PureWindowsPath
-from typing import IO, TYPE_CHECKING, Any
+from typing import IO, TYPE_CHECKING, Any, TextIO, cast
 from urllib.parse import parse_qsl, urlsplit
 
 from axon_nb.agent import secrets
@@ -56,7 +57,7 @@ class MCP:
             self._command, self._url = [], None
         if not (self._url or self._command):
             raise UsageError('MCP takes a URL or a command, such as MCP("python server.py").')
-        if self._env if self._url else self._headers:
+        if (self._url and self._env) or (self._command and self._headers):
             raise UsageError("env= is for an MCP server that is a command, and headers= for one at a URL.")
         if not all(isinstance(value, str) for value in (*self._env.values(), *self._headers.values())):
             raise UsageError("The values in an MCP server's env= and headers= must be text.")
@@ -82,7 +83,7 @@ class MCP:
     async def open(self, request: "Request") -> AsyncIterator[list[Action]]:
         """The connection has a task of its own: a failure in its task groups must not cancel the turn."""
         with needs("mcp"):
-            await off_loop(lambda: __import__("mcp"))
+            await off_loop(lambda: importlib.import_module("mcp"))
         secrets.remember(self._secrets)
         ready: asyncio.Future[list[Action]] = asyncio.get_running_loop().create_future()
         done = asyncio.Event()
@@ -123,7 +124,7 @@ class MCP:
             else:  # the SDK adds only PATH, HOME and the like to `env`
                 program, *arguments = self._command
                 started = mcp.StdioServerParameters(command=program, args=arguments, env=self._env)
-                transport = mcp.stdio_client(started, log)  # type: ignore[arg-type]
+                transport = mcp.stdio_client(started, cast(TextIO, log))
             yield await stack.enter_async_context(mcp.Client(transport))
 
     async def _actions(self, client: "mcp.Client") -> list[Action]:
@@ -132,11 +133,13 @@ class MCP:
         while page.next_cursor:
             page = await client.list_tools(cursor=page.next_cursor)
             tools |= {tool.name: tool for tool in page.tools}
-        for name in set(self._only or ()) - tools.keys():
-            raise UsageError(f"The MCP server {self.name!r} has no tool {name!r}. It has {', '.join(tools)}.")
-        return [
-            _action(client, tools[name]) for name in (sorted(tools) if self._only is None else self._only)
-        ]
+        wanted = sorted(tools) if self._only is None else self._only
+        for name in wanted:
+            if name not in tools:
+                raise UsageError(
+                    f"The MCP server {self.name!r} has no tool {name!r}. It has {', '.join(tools)}."
+                )
+        return [_action(client, tools[name]) for name in wanted]
 
     def _explain(self, error: BaseException, log: str) -> UsageError:
         while isinstance(error, BaseExceptionGroup):
@@ -144,7 +147,9 @@ class MCP:
         if isinstance(error, UsageError):
             return error
         cause = log.strip().rpartition("\n")[2] or str(error) or type(error).__name__
-        cause = " ".join(secrets.hide(cause.replace(self._url or "\0", "its URL")).split())
+        if self._url:
+            cause = cause.replace(self._url, "its URL")
+        cause = " ".join(secrets.hide(cause).split())
         return UsageError(
             f"Cannot use the MCP server {self.name!r}: {cause:.300}\n"
             f"Check its {'URL and headers' if self._url else 'command and env'}."

@@ -13,6 +13,7 @@ from axon_nb.agent.request import Request
 from axon_nb.agent.tools.base import Action, off_loop
 from axon_nb.agent.tools.functions import action
 from axon_nb.context.files import is_a
+from axon_nb.context.frames.engines import relations_of
 from axon_nb.core.errors import UsageError
 
 ROWS = 200
@@ -27,7 +28,7 @@ _CLOSED: dict[str, Any] = {
 
 
 def sql_action(request: Request) -> Action:
-    tables = {name: value for name, value in request.variables.items() if _is_table(value)}
+    tables = _tables(request.variables)
 
     async def sql(query: str) -> str:
         """Run one DuckDB SELECT query, and get its rows as CSV."""
@@ -40,6 +41,21 @@ def sql_action(request: Request) -> Action:
 
     listed = "; ".join(f"{name} ({_columns(tables[name])})" for name in sorted(tables))
     return action(sql, f"The tables are: {listed or 'none. The user must name a frame in this message'}.")
+
+
+def _tables(variables: Mapping[str, Any]) -> dict[str, Any]:
+    """A connection's tables keep their own names where those are free, and else get longer ones."""
+    tables = {name: value for name, value in variables.items() if _is_table(value)}
+    taken = {name.casefold() for name in tables}
+    for variable in sorted(variables):
+        if isinstance(connection := variables[variable], duckdb.DuckDBPyConnection):
+            for (database, schema, table), relation in relations_of(connection).items():
+                names = (table, f"{schema}_{table}", f"{database}_{schema}_{table}")
+                free = (name for name in names if name.casefold() not in taken)
+                name = next(free, f"{variable}_{database}_{schema}_{table}")
+                taken.add(name.casefold())
+                tables[name] = relation
+    return tables
 
 
 def _stop(connection: duckdb.DuckDBPyConnection, work: asyncio.Future[str]) -> None:
@@ -79,7 +95,8 @@ def _columns(table: Any) -> str:
         names = [*filter(None, table.index.names), *table.columns]
     else:
         names = getattr(table, "column_names", None) or table.columns
-    return ", ".join(map(str, names[:COLUMNS])) + ", ..." * (len(names) > COLUMNS)
+    listed = ", ".join(map(str, names[:COLUMNS]))
+    return f"{listed}, ..." if len(names) > COLUMNS else listed
 
 
 def _is_table(value: object) -> bool:

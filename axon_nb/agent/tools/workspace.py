@@ -7,7 +7,7 @@ import mimetypes
 import weakref
 from pathlib import Path
 
-import cloudpickle  # type: ignore[import-untyped]
+import cloudpickle
 
 from axon_nb.agent.request import Request
 from axon_nb.agent.toolbox import MOST_BYTES, MOST_FILES
@@ -37,7 +37,7 @@ def python_action(request: Request) -> Action:
         """Run Python in a workspace that keeps its variables and files. You get the output and any plots."""
         return await _run(context, code, as_files=False)
 
-    about = f"Variables given: {', '.join(sorted(request.variables)) or 'none'}."
+    about = f"Variables given: {', '.join(sorted(_given(request))) or 'none'}."
     return action(python, about, lambda arguments: arguments["code"])
 
 
@@ -46,8 +46,14 @@ def shell_action(request: Request) -> Action:
         """Run a shell command in a scratch folder that keeps its files."""
         return await _run(context, f"{INSIDE}.shell({command!r})", as_files=True)
 
-    about = f"Given as NAME.csv or NAME.txt: {', '.join(sorted(request.variables)) or 'nothing'}."
+    about = f"Given as NAME.csv or NAME.txt: {', '.join(sorted(_given(request))) or 'nothing'}."
     return action(shell, about, lambda arguments: arguments["command"])
+
+
+def _given(request: Request) -> list[str]:
+    """A DuckDB connection cannot be copied. It is for the `sql` tool."""
+    variables = request.variables.items()
+    return [name for name, value in variables if not is_a(value, "duckdb", "DuckDBPyConnection")]
 
 
 async def _run(context: ToolContext, code: str, as_files: bool) -> ToolOutput:
@@ -62,7 +68,8 @@ async def _run(context: ToolContext, code: str, as_files: bool) -> ToolOutput:
         try:
             if not space or space.kernel.closed:
                 used = (entry.data.get("name") for entry in entries if entry.kind == "tool_result")
-                space, note = _Workspace(), NEW * bool({"python", "shell"} & set(used))
+                note = NEW if {"python", "shell"} & set(used) else ""
+                space = _Workspace()
                 await space.kernel.start()
             space.last_call, folder = call.id, space.kernel.folder
             await _copy_in(space, request, as_files)
@@ -94,7 +101,7 @@ async def _copy_in(space: _Workspace, request: Request, as_files: bool) -> None:
         path.write_bytes(content)
         return hashlib.sha256(content).digest()
 
-    for name in request.variables:
+    for name in _given(request):
         mark = await asyncio.to_thread(write, name)
         if space.copied.get((name, as_files)) != mark:
             output = await space.kernel.run(
@@ -111,7 +118,8 @@ def _listing(folder: Path) -> dict[Path, tuple[int, int]]:
     for path in paths:
         if not any(part.startswith((".", "__pycache__")) for part in path.relative_to(folder).parts):
             with contextlib.suppress(FileNotFoundError):  # a command may still be running
-                found[path] = (stat := path.stat()).st_size, stat.st_mtime_ns
+                stat = path.stat()
+                found[path] = stat.st_size, stat.st_mtime_ns
     return found
 
 

@@ -5,12 +5,14 @@ from decimal import Decimal
 from pathlib import Path
 
 import pandas as pd
+import polars as pl
 import pytest
 from PIL import Image
 
 from axon_nb import Agent, axon
-from axon_nb.core import items, mentions
+from axon_nb.core import items, mentions, tables
 from axon_nb.core.errors import UsageError
+from axon_nb.threads.library import skills
 from tests.support.kernels import ask, cli
 from tests.support.servers import Reply
 
@@ -74,6 +76,64 @@ def test_files_are_saved_by_kind_and_big_ones_refused(store):
     with pytest.raises(UsageError, match="over the limit of 25 MB"):
         axon.library.save("big", Path("big.bin"))
     assert axon.threads() == []
+
+
+def test_a_map_is_read_from_any_file_and_a_broken_one_is_reported():
+    Path("a.json").write_text('{"type": "Point", "coordinates": [1, 2]}')
+    assert axon.library.save("a", Path("a.json"), kind="map").kind == "map"
+    Path("b.geojson").write_text('{"type": "Point", "coordinates": [1, 2],}')
+    with pytest.raises(UsageError, match="A map is GeoJSON"):
+        axon.library.save("b", Path("b.geojson"))
+    assert axon.library.save("b", Path("b.geojson"), kind="file").data == Path("b.geojson").read_bytes()
+
+
+@pytest.mark.parametrize("frame", [pd.DataFrame, pl.DataFrame])
+def test_a_table_may_fill_the_limit_and_a_far_larger_one_is_not_converted(frame, monkeypatch):
+    columns = {
+        "n": [1, None] * 500,
+        "x": [0.25] * 1000,
+        "s": ["ab", ""] * 500,
+        "d": [date(2027, 1, 2)] * 1000,
+    }
+    monkeypatch.setattr(items, "MAX_BYTES", len(axon.library.save("a", frame(columns)).text))
+    assert axon.library.save("b", frame(columns)).kind == "table"
+    monkeypatch.setattr(tables, "from_frame", lambda frame: pytest.fail("It was converted"))
+    with pytest.raises(UsageError, match="over the limit"):
+        axon.library.save("c", frame(columns | {"s": ["ab" * 20] * 1000}))
+
+
+def test_limits_of_a_name_and_of_a_skills_files():
+    assert axon.library.save("a" * 100, "text").version == 1
+    with pytest.raises(UsageError, match="up to 100"):
+        axon.library.save("a" * 101, "text")
+    Path("s").mkdir()
+    Path("s/SKILL.md").write_text("---\nname: s\ndescription: d\n---\n")
+    for number in range(500):
+        Path(f"s/{number}").touch()
+    assert len(axon.library.add_skill("s").entry.data["resources"]) == 500
+    Path("s/more").touch()
+    with pytest.raises(UsageError, match="over 500 files"):
+        axon.library.add_skill("s")
+
+
+@pytest.mark.parametrize(
+    ("text", "cause"),
+    [
+        ("", "must start with"),
+        ("---\nname: a\ndescription: Use when: asked\n---\n", "on line 3: mapping values"),
+        ("---\nname: a\ndescription: \x1b[32mGreen\n---\n", "unacceptable character"),
+        ("---\nname: a\n---\n", "`description:`"),
+        (f"---\nname: a\ndescription: {'d' * 1025}\n---\n", "over 1,024 characters"),
+    ],
+    ids=["empty", "colon", "colour", "missing", "long"],
+)
+def test_a_skills_error_names_its_cause(text, cause):
+    with pytest.raises(UsageError, match=cause):
+        skills.about(text)
+
+
+def test_a_skill_that_was_pasted_from_a_page():
+    assert skills.about("---\r\nname:\xa0a\r\ndescription:\xa0Adds up.\r\n---\r\n") == ("a", "Adds up.")
 
 
 def test_what_counts_as_a_mention():

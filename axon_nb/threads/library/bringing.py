@@ -58,7 +58,8 @@ def brief(site: Site, row: Json) -> tuple[str, list["File"]]:
         for name in item.entry.data.get("pinned", ())
         if homes.get(name)
     ]
-    return item.text, mentioned(site, pinned)[0] if pinned else []
+    files, _ = mentioned(site, pinned) if pinned else ([], [])
+    return item.text, files
 
 
 def memories(standing: list[Json], agent: str, prompt: str) -> tuple[list[Json], list[Json]]:
@@ -72,11 +73,8 @@ def memories(standing: list[Json], agent: str, prompt: str) -> tuple[list[Json],
         from rank_bm25 import BM25Plus
 
         scores = BM25Plus(texts, delta=0).get_scores(shared)
-        relevant = [
-            row
-            for score, row in sorted(zip(scores, others, strict=True), key=lambda pair: -pair[0])
-            if score > 0
-        ]
+        best_first = sorted(range(len(others)), key=lambda at: -scores[at])
+        relevant = [others[at] for at in best_first if scores[at] > 0]
     return [row for row in own if row["state"] == "important"], relevant[:RELEVANT]
 
 

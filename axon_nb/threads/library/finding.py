@@ -1,6 +1,7 @@
 """Finding an item, as the calling cell sees it: on the line that the cells above have made."""
 
 from dataclasses import replace
+from enum import IntEnum
 
 from axon_nb import settings
 from axon_nb.core.errors import UsageError, suggest
@@ -13,6 +14,15 @@ from axon_nb.store.ops import items
 from axon_nb.threads import mirror, seats, sites
 from axon_nb.threads.mirror import Mirror
 from axon_nb.threads.sites import Site
+
+
+class _Rank(IntEnum):
+    """Of the items that have one name, the lowest is meant."""
+
+    OWN = 0
+    PROJECT = 1
+    GLOBAL = 2
+    OFF_THE_LINE = 3
 
 
 def site_on(site: Site, thread_id: str, name: str, branch: str = MAIN) -> Site:
@@ -28,9 +38,8 @@ def standing_at(site: Site) -> tuple[Mirror, str | None]:
     seat = seats.take(site, sites.ends(site))
     with seat.mirror.lock:
         place = seat.locate(site.cell.calls[site.label] if site.cell else 0)
-        return seat.mirror, next(
-            (t for t in (place.parent, place.anchor) if t in seat.mirror.tree.nodes), None
-        )
+        stored = (id for id in (place.parent, place.anchor) if id in seat.mirror.tree.nodes)
+        return seat.mirror, next(stored, None)
 
 
 def on_line(thread: Mirror, tip: str | None, name: str | None = None) -> list[Item]:
@@ -39,6 +48,12 @@ def on_line(thread: Mirror, tip: str | None, name: str | None = None) -> list[It
     with thread.lock:
         line = set(thread.tree.upwards(tip)) if rows else set()
     return loaded(thread, [row for row in rows if row["turn_id"] in line])
+
+
+def latest(site: Site, name: str) -> Item | None:
+    """On the line of the site's own thread."""
+    thread, tip = standing_at(site)
+    return next(reversed(on_line(thread, tip, name)), None)
 
 
 def loaded(thread: Mirror, rows: list[Json]) -> list[Item]:
@@ -53,7 +68,8 @@ def loaded(thread: Mirror, rows: list[Json]) -> list[Item]:
 
 def load(location: str, row: Json) -> Item:
     """The version that a row of the index stands for."""
-    (thread := mirror.of(location, row["thread_id"], row["thread"])).refresh()
+    thread = mirror.of(location, row["thread_id"], row["thread"])
+    thread.refresh()
     return loaded(thread, [row])[0]
 
 
@@ -63,24 +79,26 @@ def versions(site: Site, ref: Ref, rows: list[Json], for_request: bool = False) 
     A request gets nothing that is scoped to another thread, and nothing that is off the line.
     """
     rows = [row for row in rows if row["name"] == ref.name and ref.thread in (None, row["thread"])]
-    own = standing_at(site) if rows and for_request else None
-    ranked: dict[int, list[list[Item]]] = {}
+    own, own_tip = standing_at(site) if rows and for_request else (None, None)
+    ranked: dict[_Rank, list[list[Item]]] = {}
     for row in rows:
-        is_own = own is not None and own[0].id == row["thread_id"]
+        is_own = own is not None and own.id == row["thread_id"]
         if not row["near"] or row["thread"] == LIBRARY:
             thread = mirror.of(site.location, row["thread_id"], row["thread"])
             tip = thread.refresh().head(MAIN)
+        elif own and is_own:
+            thread, tip = own, own_tip
         else:
-            thread, tip = (
-                own if own and is_own else standing_at(site_on(site, row["thread_id"], row["thread"]))
-            )
+            thread, tip = standing_at(site_on(site, row["thread_id"], row["thread"]))
         found = on_line(thread, tip, ref.name)
         scopes = {row["scope"], *(item.scope for item in found[-1:])}
         if for_request and not is_own and ("thread" in scopes or row["state"] in ("proposed", "archived")):
             continue
-        if found or not for_request:
-            rank = 0 if is_own else 3 if not found else 1 if row["near"] else 2
-            ranked.setdefault(rank, []).append(found or on_line(thread, row["turn_id"], ref.name))
+        if found:
+            rank = _Rank.PROJECT if row["near"] else _Rank.GLOBAL
+            ranked.setdefault(_Rank.OWN if is_own else rank, []).append(found)
+        elif not for_request:
+            ranked.setdefault(_Rank.OFF_THE_LINE, []).append(on_line(thread, row["turn_id"], ref.name))
     best = ranked[min(ranked)] if ranked else [[]]
     if len({found[0].thread for found in best if found}) > 1:  # else they are global, and the newest is first
         choices = ", ".join(f"{found[0].thread}/{ref.name}" for found in best[:5])

@@ -9,13 +9,14 @@ from typing import TYPE_CHECKING, Any, Literal, TypedDict
 
 from axon_nb import settings
 from axon_nb.core.errors import AxonError, UsageError
-from axon_nb.core.items import Item
+from axon_nb.core.items import MAX_DESCRIPTION, Item
 from axon_nb.core.results import Result
 from axon_nb.core.tree import kept_from
 from axon_nb.core.turns import Entry, Json, Turn, new_id
 from axon_nb.threads import loop, mapping, setups
 from axon_nb.threads.library import finding
-from axon_nb.threads.library.shelves import Library, criteria_of
+from axon_nb.threads.library.shelves import Library
+from axon_nb.threads.library.texts import criteria_of
 from axon_nb.threads.mirror import Mirror
 from axon_nb.threads.questions import Question
 from axon_nb.threads.senders import Sender
@@ -86,7 +87,8 @@ def _library(thread: "Thread") -> Library:
 
 def _aside(thread: "Thread", prompt: str, schema: Any, about: Json, options: dict[str, Any]) -> Result:
     site = thread.site(options)
-    if not finding.standing_at(site)[1] and site.mode not in ("replay", "frozen"):
+    _, tip = finding.standing_at(site)
+    if not tip and site.mode not in ("replay", "frozen"):
         raise UsageError(f"Thread {thread.name!r} has no turns here to look back on. Ask something first.")
     setup, *others = setups.stated(options, None)
     if others:
@@ -101,7 +103,9 @@ def _aside(thread: "Thread", prompt: str, schema: Any, about: Json, options: dic
 def learn(thread: "Thread", options: dict[str, Any]) -> list[Item]:
     result = _aside(thread, LEARN, Memories, {"purpose": "learn"}, options)
     facts = {"agent": thread.mirror.meta.get("agent", ""), "origin": result.turn.id}
-    texts = dict.fromkeys(text.strip()[:2000] for text in result.value.memories[:20] if text.strip())
+    texts = dict.fromkeys(
+        text[:MAX_DESCRIPTION] for text in map(str.strip, result.value.memories[:20]) if text
+    )
     return [_library(thread).propose("memory", text, **facts) for text in texts]
 
 
@@ -117,9 +121,10 @@ def evaluate(thread: "Thread", name: str, line: str, options: dict[str, Any]) ->
     """`line` is a branch, whose last turn is scored, or a turn."""
     if (rubric := _library(thread).get(name)).kind != "rubric":
         raise UsageError(f"{rubric.name} is a {rubric.kind}, not a rubric. Make one with `axon rubric`.")
-    from typing_extensions import TypedDict as Checked
+    import typing_extensions  # before Python 3.12, Pydantic takes only its TypedDict
 
-    schema = Checked("Scores", dict.fromkeys(criteria_of(rubric.text), Score))  # type: ignore[misc]
+    typed_dict: Any = typing_extensions.TypedDict
+    schema = typed_dict("Scores", dict.fromkeys(criteria_of(rubric.text), Score))
     tips = thread.branches
     where = {"branch": line} if line in tips and not kept_from(line) else {"after": tips.get(line) or line}
     result = _aside(

@@ -47,10 +47,7 @@ class Shelf:
         )
         for file in made:
             if (data := draft.blobs.get(file["blob"])) is not None and len(data) <= items.MAX_BYTES:
-                name = (
-                    re.sub(r"[^\w.-]+", "-", PurePosixPath(file["name"]).as_posix())[-100:].strip(".-")
-                    or "file"
-                )
+                name = _item_name(file["name"])
                 kind, content, media_type = items.from_file(name, data)
                 self.put(draft, name, kind, content, media_type=media_type)
 
@@ -109,6 +106,10 @@ class Shelf:
             return (await existing(context.draft, name)).text or f"{name} is not text."
 
         return [tools.resolve(each) for each in (write_artifact, write_table, edit_artifact, read_artifact)]
+
+
+def _item_name(path: str) -> str:
+    return re.sub(r"[^\w.-]+", "-", PurePosixPath(path).as_posix())[-100:].strip(".-") or "file"
 
 
 def skills_tool(location: str, skills: list[Json]) -> tools.Tool:

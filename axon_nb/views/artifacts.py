@@ -1,12 +1,8 @@
 """An item as HTML: one renderer for each kind. Only a page runs anything, and nothing loads."""
 
 import base64
-import json
-import mimetypes
 import re
 from collections.abc import Callable, Sequence
-from contextlib import suppress
-from io import BytesIO
 
 from axon_nb.core import tables
 from axon_nb.core.errors import UsageError
@@ -19,30 +15,26 @@ from axon_nb.views.page import Bundle, bundle, escape, fold, small, wrapped
 MAX_ROWS = 100
 MAX_COLUMNS = 50
 MAX_SLIDES = 500
-GLIMPSE = 300
 
 # What content of the wrong shape gives. KeyError is also bytes that the store lacks.
-_DAMAGE = (UsageError, ValueError, LookupError, TypeError, AttributeError, RecursionError, OverflowError)
-_SUFFIXES = {"page": ".html", "map": ".geojson"}
-_SVG = "image/svg+xml"
+DAMAGE = (UsageError, ValueError, LookupError, TypeError, AttributeError, RecursionError, OverflowError)
+SVG = "image/svg+xml"
 
 
 def html(item: Item) -> str:
     """All of its content, for use inside `page.page`."""
     try:
         return _RENDERERS.get(item.kind, _plain)(item)
-    except _DAMAGE:
+    except DAMAGE:
         message = f"This {item.kind} is damaged, or its content is not in this store, so it cannot be drawn."
         return f'<p class="ax-notice">{message}</p>{item.text and _source(item)}'
 
 
 def facts(item: Item) -> str:
     data = item.entry.data
-    scope = item.scope != "project" and f"{item.scope} scope"
-    agent = data.get("agent") and f"agent {data['agent']}"
-    return words.line(
-        item.kind, f"version {item.version}", *(str(x or "") for x in (data.get("state"), scope, agent))
-    )
+    scope = "" if item.scope == "project" else f"{item.scope} scope"
+    agent = f"agent {data['agent']}" if data.get("agent") else ""
+    return words.line(item.kind, f"version {item.version}", str(data.get("state") or ""), scope, agent)
 
 
 def size(item: Item) -> int:
@@ -98,35 +90,13 @@ def described(item: Item) -> str:
     return f"<p>{small(item.description)}</p>" if own else ""
 
 
-def downloads(item: Item) -> str:
-    try:
-        if item.kind == "table":
-            forms = {".csv": item.to_csv, ".json": item.to_json}
-            return "".join(
-                _link(f"{item.name}{end}", made().encode(), end[1:].upper()) for end, made in forms.items()
-            )
-        return _link(_file_name(item), item.data, "Download")
-    except _DAMAGE:
-        return ""
-
-
-def _file_name(item: Item) -> str:
-    if item.kind == "skill":
-        return "SKILL.md"
-    if mimetypes.guess_type(item.name)[0] == item.media_type or item.kind == "file":
-        return item.name
-    is_bytes = "blob" in item.entry.data
-    end = mimetypes.guess_extension(item.media_type) or "" if is_bytes else _SUFFIXES.get(item.kind, ".md")
-    return item.name.removesuffix(end) + end
-
-
-def _address(media_type: str, data: bytes) -> str:
+def data_url(media_type: str, data: bytes) -> str:
     return f"data:{media_type};base64,{base64.b64encode(data).decode()}"
 
 
-def _link(name: str, data: bytes, label: str) -> str:
+def download_link(name: str, data: bytes, label: str) -> str:
     # With its own type, a browser might open a page instead of saving it.
-    address = _address("application/octet-stream", data)
+    address = data_url("application/octet-stream", data)
     return f'<a class="ax-save" download="{escape(name)}" href="{address}">{escape(label)}</a>'
 
 
@@ -160,14 +130,14 @@ def _picture(address: str, name: str) -> str:
 def _media(item: Item) -> str:
     if not re.fullmatch(rf"{item.kind}/[\w.+-]+", item.media_type, re.ASCII) or not (data := item.data):
         raise ValueError(item.media_type)
-    address = _address(item.media_type, data)
+    address = data_url(item.media_type, data)
     if item.kind == "image":
         return _picture(address, item.name)
     return f'<{item.kind} controls preload="metadata" style="max-width:100%" src="{address}"></{item.kind}>'
 
 
 def _map(item: Item) -> str:
-    return _picture(_address(_SVG, maps.svg(item.text).encode()), item.name) + _source(item, "json")
+    return _picture(data_url(SVG, maps.svg(item.text).encode()), item.name) + _source(item, "json")
 
 
 def _slides(item: Item) -> str:
@@ -190,7 +160,8 @@ def _slides(item: Item) -> str:
 
 def _file(item: Item) -> str:
     data = item.data
-    return _link(item.name, data, f"Download {item.name}") + small(f"{item.media_type}, {len(data):,} bytes")
+    about = small(f"{item.media_type}, {len(data):,} bytes")
+    return download_link(item.name, data, f"Download {item.name}") + about
 
 
 def _skill(item: Item) -> str:
@@ -201,7 +172,8 @@ def _skill(item: Item) -> str:
 
 
 def _rubric(item: Item) -> str:
-    criteria = [line.partition(":")[::2] for line in item.text.splitlines() if line.strip()]
+    lines = (line.partition(":") for line in item.text.splitlines() if line.strip())
+    criteria = [(name, wanted) for name, _, wanted in lines]
     return table.markup(("Criterion", "What a good answer does"), criteria)
 
 
@@ -220,57 +192,23 @@ _RENDERERS: dict[str, Callable[[Item], str]] = {
 }
 
 
-def glimpse(item: Item) -> str:
-    """A small preview, which runs nothing. `item` may hold only the opening of its text."""
-    with suppress(*_DAMAGE, OSError):
-        if item.kind == "map":
-            return f'<img alt="" src="{_address(_SVG, maps.svg(item.text).encode())}">'
-        if item.kind == "image":
-            return f'<img alt="" src="{_thumbnail(item)}">'
-        if item.kind == "table":
-            head, *rows = item.text.split("\n", 6)[:6]
-            cells = [
-                json.loads(head + "]}")["columns"],
-                *(json.loads(r.rstrip(",")) for r in rows if r[:1] == "["),
-            ]
-            lines = (" | ".join("" if cell is None else str(cell) for cell in row) for row in cells)
-            return escape("\n".join(line[: GLIMPSE // 5] for line in lines))
-    text = item.description if item.kind == "skill" else item.text
-    if item.kind == "page":
-        text = " ".join(re.sub(r"(?is)<(script|style)\b.*?(?:</\1>|\Z)|<[^>]*>?", " ", text).split())
-    if item.kind == "map" or not text:
-        text = words.line(item.description, item.media_type)
-    return escape(re.sub(r"\n\s*", "\n", text[:GLIMPSE]))
-
-
-def _thumbnail(item: Item) -> str:
-    data = item.data
-    if item.media_type == _SVG and len(data) <= 200_000:
-        return _address(_SVG, data)
-    from PIL import Image
-
-    try:
-        with Image.open(BytesIO(data), formats=("PNG", "JPEG", "GIF", "WEBP", "BMP")) as picture:
-            if picture.width * picture.height > 50_000_000:
-                raise ValueError(picture.size)
-            picture.thumbnail((320, 168))
-            picture.convert("RGBA").save(out := BytesIO(), "PNG")
-    except (Image.DecompressionBombError, SyntaxError) as error:
-        raise ValueError from error
-    return _address("image/png", out.getvalue())
-
-
 def listing(items: Sequence[Item], more: str) -> Bundle:
     """A page of the library where nothing can be clicked."""
     columns = ("name", "kind", "version", "scope", "state", "thread", "description")
     rows = [
         (
-            *(item.name, item.kind, item.version, item.scope, item.entry.data.get("state")),
-            *("" if item.thread == LIBRARY else item.thread, item.description[:200]),
+            item.name,
+            item.kind,
+            item.version,
+            item.scope,
+            item.entry.data.get("state"),
+            "" if item.thread == LIBRARY else item.thread,
+            item.description[:200],
         )
         for item in items
     ]
     if not rows:
-        return bundle(message := "The library has no such items yet.", small(message))
+        message = "The library has no such items yet."
+        return bundle(message, small(message))
     text = table.table(columns, rows)["text/plain"]
     return bundle(f"{text}\n{more}".rstrip("\n"), table.markup(columns, rows) + small(more))

@@ -20,7 +20,9 @@ MAX_COMPARED = 500_000  # Characters. Longer versions are only said to differ.
 BRANCH_LIMIT = 4_000  # The characters shown of each artifact when branches are compared,
 VERSION_LIMIT = 100_000  # and when two of its versions are.
 
-_STYLES = {"same": (0, "{}"), "delete": (31, "[-{}-]"), "insert": (32, "{{+{}+}}")}
+BOLD, DIM, RED, GREEN, CYAN = 1, 2, 31, 32, 36  # a terminal's codes
+_CODES = {"same": 0, "delete": RED, "insert": GREEN}
+_SIGNS = {"same": "{}", "delete": "[-{}-]", "insert": "{{+{}+}}"}
 _TAGS = {"same": "{}", "delete": "<del>{}</del>", "insert": "<ins>{}</ins>"}
 
 
@@ -32,7 +34,7 @@ def paint(color: bool, code: int, content: str) -> str:
 
 def marked_text(spans: Sequence[Span], color: bool) -> str:
     """Removed words are shown as [-so-] and added ones as {+so+}, as in git."""
-    return "".join(paint(color, _STYLES[op][0], _STYLES[op][1].format(content)) for op, content in spans)
+    return "".join(paint(color, _CODES[op], _SIGNS[op].format(content)) for op, content in spans)
 
 
 def marked(spans: Sequence[Span], inline: bool, block: Callable[[str], str] = wrapped) -> str:
@@ -75,14 +77,12 @@ class Change(NamedTuple):
         if not (self.old and self.new):
             return "added" if self.new else "removed"
         old, new = self.old.data, self.new.data
-        return words.line(
-            "same content" if _content(self.old) == _content(self.new) else "changed",
-            *(
-                f"{key} {old.get(key, default)} → {new.get(key, default)}"
-                for key, default in (("type", ""), ("scope", "project"), ("state", "none"))
-                if old.get(key, default) != new.get(key, default)
-            ),
-        )
+        facts = ["same content" if _content(self.old) == _content(self.new) else "changed"]
+        for key, default in {"type": "", "scope": "project", "state": "none"}.items():
+            before, after = old.get(key, default), new.get(key, default)
+            if before != after:
+                facts.append(f"{key} {before} → {after}")
+        return words.line(*facts)
 
     def spans(self) -> Sequence[Span]:
         old, new = _content(self.old), _content(self.new)
@@ -91,7 +91,7 @@ class Change(NamedTuple):
         return bounded(diff.words(old, new), self.limit)
 
     def text(self, color: bool) -> str:
-        head = paint(color, 36, f"{self.title} ({self.facts})")
+        head = paint(color, CYAN, f"{self.title} ({self.facts})")
         return f"{head}\n{marked_text(self.spans(), color)}"
 
     def html(self, inline: bool) -> str:
@@ -125,9 +125,11 @@ def _rubrics(scores: Scores) -> Iterator[tuple[str, list["Evaluation | None"]]]:
 
 def text(found: Diff, color: bool, scores: Scores) -> list[str]:
     changes, more = _artifacts(found)
-    out = [f"\nArtifact {change.text(color)}" for change in changes] + [more] * bool(more)
+    out = [f"\nArtifact {change.text(color)}" for change in changes]
+    if more:
+        out.append(more)
     for title, sides in _rubrics(scores):
-        out.append("\n" + paint(color, 36, f"[model-scored] {title}"))
+        out.append("\n" + paint(color, CYAN, f"[model-scored] {title}"))
         for sign, line, each in zip("-+", (found.left, found.right), sides, strict=True):
             out.append(words.plain(f"{sign} {line.label}: {_mean(each)}"))
             for name, score in each.scores.items() if each else ():

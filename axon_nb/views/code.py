@@ -1,5 +1,6 @@
 """Highlighted code, in the colours of Lab's editor."""
 
+import re
 from functools import cache
 from itertools import groupby
 from typing import TYPE_CHECKING
@@ -10,12 +11,11 @@ if TYPE_CHECKING:
     from pygments.lexer import Lexer
 
 # Lexers are regular expressions, and some take quadratic time or worse. Only these see a model's text.
-LANGUAGES = {
-    *("python", "py", "python3", "pycon", "r", "julia", "sql", "matlab", "bash", "sh", "shell", "zsh"),
-    *("console", "powershell", "json", "yaml", "yml", "toml", "ini", "xml", "html", "css", "diff", "tex"),
-    *("latex", "javascript", "js", "typescript", "ts", "c", "cpp", "c++", "csharp", "java", "kotlin"),
-    *("scala", "go", "rust", "ruby", "php", "swift", "haskell", "lua", "dockerfile", "makefile"),
-}
+LANGUAGES = re.compile(
+    r"python|py|python3|pycon|r|julia|sql|matlab|bash|sh|shell|zsh|console|powershell|json|yaml|yml|toml|ini"
+    r"|xml|html|css|diff|tex|latex|javascript|js|typescript|ts|c|cpp|c\+\+|csharp|java|kotlin|scala|go|rust"
+    r"|ruby|php|swift|haskell|lua|dockerfile|makefile"
+)
 MAX_LENGTH = 20_000
 MAX_LINE = 400
 
@@ -38,7 +38,8 @@ _CLASSES = {
 def block(source: str, language: str = "") -> str:
     """A block of code. It is left uncoloured if it is very long or in another language."""
     source, language = source.removesuffix("\n"), language.lower()
-    if language not in LANGUAGES or len(source) > MAX_LENGTH or max(map(len, source.split("\n"))) > MAX_LINE:
+    is_long = len(source) > MAX_LENGTH or max(map(len, source.split("\n"))) > MAX_LINE
+    if is_long or not LANGUAGES.fullmatch(language):
         return f"<pre><code>{escape(source)}</code></pre>"
     parts = []
     for name, run in groupby(_lexer(language).get_tokens(source + "\n"), lambda token: _class(token[0])):

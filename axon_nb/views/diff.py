@@ -10,6 +10,7 @@ from typing import Any
 from axon_nb.core.diff import Diff, Line, Pair, Span
 from axon_nb.core.turns import Kind, Turn
 from axon_nb.views import changes, page, parts, timeline, words
+from axon_nb.views.changes import BOLD, CYAN, DIM, GREEN, RED
 from axon_nb.views.page import badges, columns, escape, fold, small, wrapped
 
 # Of a run of turns that did not change, only the last are listed.
@@ -26,24 +27,26 @@ def bundle(diff: Diff, scores: changes.Scores = ()) -> page.Bundle:
 def text(diff: Diff, color: bool, scores: changes.Scores = ()) -> str:
     paint = partial(changes.paint, color)
     out = [
-        paint(31, f"--- {_name(diff.left)}  {words.totals(diff.left.turns)}"),
-        paint(32, f"+++ {_name(diff.right)}  {words.totals(diff.right.turns)}"),
-        paint(2, words.line(_history(diff), _counts(diff))),
+        paint(RED, f"--- {_name(diff.left)}  {words.totals(diff.left.turns)}"),
+        paint(GREEN, f"+++ {_name(diff.right)}  {words.totals(diff.right.turns)}"),
+        paint(DIM, words.line(_history(diff), counts(diff))),
     ]
     for pair in _runs(diff):
         if not isinstance(pair, Pair):
-            out += ["", paint(2, f"= {words.count(len(pair), 'identical turn')}")]
+            out += ["", paint(DIM, f"= {words.count(len(pair), 'identical turn')}")]
             continue
-        out += ["", paint(36, f"{_SIGNS[pair.status]} {pair.status} {words.flags(_marks(pair))}{_ids(pair)}")]
-        out += [paint(2, f"  {fact}") for fact in _facts(pair)]
+        head = f"{_SIGNS[pair.status]} {pair.status} {words.flags(_marks(pair))}{_ids(pair)}"
+        out += ["", paint(CYAN, head)]
+        out += [paint(DIM, f"  {fact}") for fact in _facts(pair)]
         for kind, spans in pair.texts.items():
             marked = changes.marked_text(_bounded(kind, spans), color)
-            out.append(f"  {paint(1, parts.LABELS[kind] + ':')} " + marked.replace("\n", "\n    "))
+            out.append(f"  {paint(BOLD, parts.LABELS[kind] + ':')} " + marked.replace("\n", "\n    "))
     return "\n".join([*out, *changes.text(diff, color, scores)])
 
 
 def html(diff: Diff, inline: bool = False, scores: changes.Scores = ()) -> str:
-    return page.page(body(diff, inline, range(len(diff.pairs) + 1), scores))
+    everything = range(len(diff.pairs) + 1)
+    return page.page(f"<p>{small(counts(diff))}</p>{body(diff, inline, everything, scores)}")
 
 
 def body(diff: Diff, inline: bool, shown: range, scores: changes.Scores = ()) -> str:
@@ -55,28 +58,36 @@ def body(diff: Diff, inline: bool, shown: range, scores: changes.Scores = ()) ->
         f"<b>{sign} {escape(_name(line))}</b><br>{small(words.totals(line.turns))}"
         for sign, line in (("−", diff.left), ("+", diff.right))
     )
-    out = [f"<p>{small(_counts(diff))}</p>", columns(left, right)]
+    out = [f"<p>{left}</p><p>{right}</p>" if inline else columns(left, right)]
     out.append(changes.html(diff, inline, scores) if 0 in shown else "")
     out.append(_unchanged(_history(diff), diff.shared) if diff.shared else small(_history(diff)))
     number = 0
     for pair in _runs(diff):
-        if number not in shown:
-            number += isinstance(pair, Pair)
-            continue
-        if not isinstance(pair, Pair):
+        if isinstance(pair, Pair):
+            out.append(_change(pair, number, inline) if number in shown else "")
+            number += 1
+        elif number in shown:
             out.append(_unchanged(words.count(len(pair), "identical turn"), pair))
-            continue
-        head = f"<b>{pair.status.capitalize()}</b> {badges(_marks(pair))}"
-        head += small(words.line(_ids(pair), *_facts(pair)))
-        sections = "".join(_section(pair, kind, inline) for kind in pair.texts)
-        # A whole turn struck out is hard to read, and its heading already says what became of it.
-        lone = "" if pair.status == "changed" else " ax-lone"
-        out.append(
-            f'<section class="ax-pair{lone}" style="{page.FRAME}" data-change="{number}" tabindex="-1">'
-            f"<header>{head}</header>{sections}</section>"
-        )
-        number += 1
     return "".join(out)
+
+
+def counts(diff: Diff) -> str:
+    """As in `2 turns changed, 1 turn added`."""
+    tally = Counter(pair.status for pair in diff.changes)
+    said = (f"{words.count(amount, 'turn')} {status}" for status, amount in tally.items())
+    return ", ".join(said) or "No differences"
+
+
+def _change(pair: Pair, number: int, inline: bool) -> str:
+    head = f"<b>{pair.status.capitalize()}</b> {badges(_marks(pair))}"
+    head += small(words.line(_ids(pair), *_facts(pair)))
+    sections = "".join(_section(pair, kind, inline) for kind in pair.texts)
+    # A whole turn struck out is hard to read, and its heading already says what became of it.
+    lone = "" if pair.status == "changed" else " ax-lone"
+    return (
+        f'<section class="ax-pair{lone}" style="{page.FRAME}" data-change="{number}" tabindex="-1">'
+        f"<header>{head}</header>{sections}</section>"
+    )
 
 
 def _runs(diff: Diff) -> Iterator[Pair | list[Turn]]:
@@ -94,9 +105,12 @@ def _section(pair: Pair, kind: Kind, inline: bool) -> str:
     )
     if kind in ("user", "assistant"):
         return body
-    changed = any(op != "same" for op, _ in pair.texts[kind])
-    label = small(words.line(parts.LABELS[kind], "changed" if changed else "same"))
+    label = small(words.line(parts.LABELS[kind], "changed" if _is_edited(pair.texts[kind]) else "same"))
     return fold(label, body) if kind in _FOLDED else label + body
+
+
+def _is_edited(spans: Sequence[Span]) -> bool:
+    return any(op != "same" for op, _ in spans)
 
 
 def _unchanged(summary: str, turns: Sequence[Turn]) -> str:
@@ -120,11 +134,6 @@ def _history(diff: Diff) -> str:
     return f"{words.count(len(diff.shared), 'shared turn')}, up to {words.short(diff.ancestor)}"
 
 
-def _counts(diff: Diff) -> str:
-    counts = Counter(pair.status for pair in diff.changes)
-    return ", ".join(f"{amount:,} {status}" for status, amount in counts.items()) or "No differences"
-
-
 def _ids(pair: Pair) -> str:
     return " → ".join(words.short(turn) for turn in (pair.left, pair.right) if turn)
 
@@ -135,10 +144,17 @@ def _marks(pair: Pair) -> list[str]:
 
 
 def _facts(pair: Pair) -> list[str]:
-    if lone := None if pair.left and pair.right else pair.left or pair.right:
-        return words.call(lone)
-    names = {name: name.removeprefix("settings.").replace("_", " ") for name in pair.fields}
-    return [f"{names[name]} {_value(name, a)} → {_value(name, b)}" for name, (a, b) in pair.fields.items()]
+    turns = [turn for turn in (pair.left, pair.right) if turn]
+    if len(turns) == 1:
+        return words.call(turns[0])
+    fields = dict(pair.fields)
+    # What the provider had cached is chance, so it is named only where nothing else differs.
+    if len(fields) > 1 or any(map(_is_edited, pair.texts.values())):
+        fields.pop("cached_tokens", None)
+    return [
+        f"{name.removeprefix('settings.').replace('_', ' ')} {_value(name, old)} → {_value(name, new)}"
+        for name, (old, new) in fields.items()
+    ]
 
 
 def _value(name: str, value: Any) -> str:

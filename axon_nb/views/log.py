@@ -1,10 +1,9 @@
-"""Timeline rows and search hits: their words, and the forms that need no script."""
+"""Timeline rows: their words, and the form that needs no script."""
 
 import re
 from datetime import datetime
 
 from axon_nb.core.graph import Row
-from axon_nb.core.items import LIBRARY
 from axon_nb.core.turns import Json, Turn, Usage
 from axon_nb.views import page, parts, words
 from axon_nb.views.page import badges, escape, small
@@ -33,13 +32,13 @@ def marked(text: str, query: str) -> str:
     return "".join(f"<mark>{escape(x)}</mark>" if at % 2 else escape(x) for at, x in enumerate(pieces))
 
 
-def facts(row: Json) -> Turn:
-    """A row as a turn without entries."""
+def _as_turn(row: Json) -> Turn:
+    """It has no entries."""
     return Turn(
         (),
         status=row["status"],
         model=row["model"] and brief(row["model"]),
-        usage=Usage(*(row[key] for key in vars(Usage()))),
+        usage=Usage(row["input_tokens"], row["output_tokens"], row["cached_tokens"], row["cost"]),
         seconds=row["seconds"],
         meta={"cut": row["cut"]},
         id=row["public_id"],
@@ -49,24 +48,30 @@ def facts(row: Json) -> Turn:
 
 def marks(row: Json) -> list[str]:
     unfinished = row["map"] and row["map"]["unfinished"]
-    return [f"{unfinished:,} unfinished"] if unfinished else words.marks(facts(row))
+    return [f"{unfinished:,} unfinished"] if unfinished else words.marks(_as_turn(row))
 
 
 def details(row: Json) -> list[str]:
-    turn = facts(row)
-    call = words.call(turn)[:3] if row["map"] else words.call(turn)
+    """The turn's id first, and its time last."""
+    turn = _as_turn(row)
+    call = words.call(turn)
+    if row["map"] and call:
+        call.remove(words.seconds(turn.seconds))  # which is that of one row
     return list(filter(None, [words.short(turn), brief(row["author"]), *call, words.when(turn.time)]))
 
 
 def folded(row: Json) -> list[str]:
     if row["map"] or row["aside"]:
         return []
-    counts = [words.count(row["kinds"][kind], noun) for kind, noun in _FOLDED.items() if kind in row["kinds"]]
+    kinds = row["kinds"]
+    counts = ["thinking"] if "thinking" in kinds else []
+    counts += [words.count(kinds[kind], noun) for kind, noun in _FOLDED.items() if kind in kinds]
     if used := row["memories"]:
         counts.append(f"{used:,} {'memory' if used == 1 else 'memories'}")
     if given := row["ratings"]:
-        counts.append(f"★ {sum(given) / len(given):.2g}" + f" ({len(given):,})" * (len(given) > 1))
-    return ["thinking"] * ("thinking" in row["kinds"]) + counts
+        raters = f" ({len(given):,})" if len(given) > 1 else ""
+        counts.append(f"★ {sum(given) / len(given):.2g}{raters}")
+    return counts
 
 
 def lines(row: Json) -> tuple[str, str]:
@@ -79,37 +84,50 @@ def lines(row: Json) -> tuple[str, str]:
         reply = re.sub(r'"(reason|memories)": ?|[][{}"]', "", previews.pop("assistant", ""))  # which is JSON
         return _ASIDES[aside["purpose"]].format(brief(aside["of"])), reply or "".join(previews.values())
     said = "".join(x if kind == "assistant" else f"{parts.LABELS[kind]}: {x}" for kind, x in previews.items())
-    title = title if row["position"] is None or not title else f"Row {row['position']}: {title}"
-    return (title, said) if title else (said, "")
+    if not title:
+        return said or ("Saved to the library" if "artifact" in row["kinds"] else ""), ""
+    return title if row["position"] is None else f"Row {row['position']}: {title}", said
 
 
 def labels(found: Json, row: Json) -> list[str]:
     names = [brief(name) for name, tip in found["thread"]["branches"].items() if tip == row["id"]]
-    return names[:MAX_LABELS] + [f"+{len(names) - MAX_LABELS:,}"] * (len(names) > MAX_LABELS)
+    more = len(names) - MAX_LABELS
+    return [*names[:MAX_LABELS], f"+{more:,}"] if more > 0 else names
 
 
-def totals(thread: Json) -> str:
+def totals(thread: Json) -> list[str]:
     count = thread["branches"] if isinstance(thread["branches"], int) else len(thread["branches"])
     branches = f"{count:,} branches" if count > 1 else ""
-    return words.line(
-        words.count(thread["turns"], "turn"), branches, words.total(thread["cost"], thread["unpriced"])
-    )
+    return [words.count(thread["turns"], "turn"), branches, words.total(thread["cost"], thread["unpriced"])]
+
+
+def graph(row: Json) -> Row:
+    """A filtered page has no graph, only dots."""
+    return Row(*row["graph"]) if row["graph"] else Row(0, [], [], None)
 
 
 def width(found: Json) -> int:
     """How many lanes the page uses."""
-    graphs = [Row(*row["graph"]) for row in found["rows"] if row["graph"]]
+    graphs = map(graph, found["rows"])
     return min(MAX_LANES, 1 + max((max(g.lane, 0, *g.above, *g.through) for g in graphs), default=0))
+
+
+def _dot(row: Json) -> str:
+    if row["map"]:
+        return "▪"
+    if row["aside"]:
+        return "◆"
+    return "○" if marks(row) else "●"
 
 
 def _glyphs(row: Json, lanes: int) -> tuple[str, str]:
     """The graph in characters: on the row's first line, and on the others."""
-    lane, above, through, below = row["graph"] or (0, [], [], None)
-    dot = "▪" if row["map"] else "◆" if row["aside"] else "○" if marks(row) else "●"
+    lane, above, through, below = graph(row)
     ends = {at: "╯" if at > lane else "╰" for at in above}
-    ends |= {} if below in (None, lane) else {below: "┤" if below > lane else "├"}
+    if below is not None and below != lane:
+        ends[below] = "┤" if below > lane else "├"
     low, high = min([lane, *ends]), max([lane, *ends])
-    cells = dict.fromkeys(through, "│") | ends | {min(lane, lanes - 1): dot}
+    cells = dict.fromkeys(through, "│") | ends | {min(lane, lanes - 1): _dot(row)}
     first = "".join(
         cells.get(at, "─" if low < at < high else " ") + ("─" if low <= at < high else " ")
         for at in range(lanes)
@@ -119,11 +137,14 @@ def _glyphs(row: Json, lanes: int) -> tuple[str, str]:
 
 def bundle(found: Json, more: str = "Older turns are not shown.") -> page.Bundle:
     thread, lanes = found["thread"], width(found)
-    text = [words.line(thread["name"], totals(thread)), ""]
-    html = [f"<p><b>{escape(thread['name'])}</b> {small(totals(thread))}</p>"]
+    total = words.line(*totals(thread))
+    text = [words.line(thread["name"], total), ""]
+    html = [f"<p><b>{escape(thread['name'])}</b> {small(total)}</p>"]
     for row in found["rows"]:
-        (first, rest), (title, said) = _glyphs(row, lanes), lines(row)
-        names = f"({', '.join(names)}) " if (names := labels(found, row)) else ""
+        first, rest = _glyphs(row, lanes)
+        title, said = lines(row)
+        branches = labels(found, row)
+        names = f"({', '.join(branches)}) " if branches else ""
         about = words.line(*details(row), *folded(row))
         text.append(f"{first}{names}{words.flags(marks(row))}{about}")
         text += [f"{rest}{brief(line, 110)}" for line in (title and f"> {title}", said) if line]
@@ -133,29 +154,11 @@ def bundle(found: Json, more: str = "Older turns are not shown.") -> page.Bundle
             f'<div style="min-width:0">{badges(marks(row))}{escape(names)}<b>{escape(brief(title, 110))}</b>'
             f"<div>{escape(brief(said, 160))}</div>{small(about)}</div></div>"
         )
-    end = more if found["older"] else "" if found["rows"] else "No turns."
+    end = "" if found["rows"] else "No turns."
+    if found["older"]:
+        end = more
     return page.bundle("\n".join([*text, end]).rstrip(), "".join(html) + small(end))
-
-
-def hit_words(hit: Json) -> tuple[str, str]:
-    """A search hit's title, and what and where it is."""
-    what = hit.get("type", "").capitalize() or parts.LABELS.get(hit["kind"]) or hit["kind"].capitalize()
-    holder = hit["thread"] if hit["kind"] == "item" and hit["thread"] != LIBRARY else ""
-    about = words.line(what, brief(hit["project"]), brief(holder), (hit["turn"] or "")[:8], when(hit["time"]))
-    return hit["name"] or hit["thread"], about
 
 
 def when(time: str | None) -> str:
     return words.when(datetime.fromisoformat(time)) if time else ""
-
-
-def hits(found: list[Json], query: str, limit: int) -> page.Bundle:
-    text, html = [], []
-    for hit in found:
-        (title, about), said = hit_words(hit), hit["snippet"]
-        text.append(words.line(title, about) + (said and f"\n  {said}"))
-        html.append(f"<p><b>{marked(title, query)}</b> {small(about)}<br>{marked(said, query)}</p>")
-    end = (
-        "There may be more: raise --limit." if len(found) == limit else "" if found else "Nothing was found."
-    )
-    return page.bundle("\n".join([*text, end]).rstrip(), "".join(html) + small(end))

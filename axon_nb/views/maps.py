@@ -55,20 +55,22 @@ def _drawn(shapes: list[Shape], points: list[Point]) -> Iterator[str]:
         path = "".join("M" + " ".join(f"{x:g},{y:g}" for x, y in line) + end for line in placed)
         yield f'<path d="{path}" {_PAINT[kind]}/>'
         if label and placed:
-            first = placed[0]
-            labels.setdefault(
-                label, (sum(x for x, _ in first) / len(first), sum(y for _, y in first) / len(first))
-            )
+            labels.setdefault(label, _middle(placed[0]))
     if len(labels) <= MAX_LABELS:
         yield from (_label((x, y - 9), label) for label, (x, y) in labels.items())
     extent = f"{west:.6g}, {south:.6g} to {east:.6g}, {north:.6g}"
     yield f'<text x="8" y="{HEIGHT - 8}" fill="#667" font-size="10">{extent}</text>'
 
 
+def _middle(line: list[Point]) -> Point:
+    return sum(x for x, _ in line) / len(line), sum(y for _, y in line) / len(line)
+
+
 def _label(at: Point, label: str) -> str:
+    x, y = at
     said = escape("".join(filter(str.isprintable, label[:40])))
     paint = 'text-anchor="middle" fill="#223" stroke="#f3f6f9" stroke-width="3" paint-order="stroke"'
-    return f'<text x="{at[0]:.0f}" y="{at[1]:.0f}" {paint}>{said}</text>'
+    return f'<text x="{x:.0f}" y="{y:.0f}" {paint}>{said}</text>'
 
 
 def _shapes(node: Any, label: str) -> Iterator[Shape]:

@@ -26,18 +26,20 @@ _FORMULA = re.compile(f"{_DISPLAY}|{_INLINE}", re.DOTALL)
 _CLOSERS = {"$$": "$$", "\\[": "\\]"}
 
 # Links, styles, colours and offsets are left out: a formula cannot load anything or cover the page.
-_ATTRIBUTES = {
-    *("display", "displaystyle", "scriptlevel", "mathvariant", "stretchy", "fence", "form", "accent"),
-    *("movablelimits", "largeop", "linethickness", "columnalign", "notation"),
-}
+_ATTRIBUTES = re.compile(
+    "display|displaystyle|scriptlevel|mathvariant|stretchy|fence|form|accent|movablelimits|largeop"
+    "|linethickness|columnalign|notation"
+)
 _SIZES = {"width", "minsize", "maxsize", "lspace", "rspace"}
 _SMALL = re.compile(r"[0-9](\.[0-9]+)?em")
-_LAYOUT = {
-    *("frac", "dfrac", "tfrac", "binom", "sqrt", "left", "right", "big", "Big", "begin", "end", "text"),
-    *("mathrm", "mathbf", "mathit", "mathbb", "mathcal", "boldsymbol", "operatorname", "boxed", "quad"),
-    *("qquad", "hat", "bar", "vec", "tilde", "dot", "overline", "underline", "lim", "max", "min", "arg"),
-    *("log", "ln", "exp", "sin", "cos", "tan", "det", "Pr", "dots", "ldots", "cdots", "to", "mid"),
-}
+_LAYOUT = re.compile(
+    "frac|dfrac|tfrac|binom|sqrt|left|right|big|Big|begin|end|text|mathrm|mathbf|mathit|mathbb|mathcal"
+    "|boldsymbol|operatorname|boxed|quad|qquad|hat|bar|vec|tilde|dot|overline|underline|lim|max|min|arg"
+    "|log|ln|exp|sin|cos|tan|det|Pr|dots|ldots|cdots|to|mid"
+)
+# The converter would run the rows of these environments together.
+_ROWS = re.compile(r"(\\begin|\\end)\{(?:aligned|gathered|(?:gather|eqnarray|multline)\*?)\}")
+_DEFINITION = re.compile("def$|newcommand|newenv|Declare|^let$")
 
 
 def inline_rule(state: "StateInline", silent: bool) -> bool:
@@ -85,22 +87,34 @@ def formula(tex: str, display: bool) -> str | None:
     Lab flattens MathML in an untrusted notebook, x² to x2. So the MathML is hidden unless it survives, and
     the TeX stands in for it. Lab's MathJax may typeset that only if every command is a harmless one.
     """
-    from latex2mathml.converter import convert_to_element
     from latex2mathml.symbols_parser import convert_symbol
 
-    commands = set(re.findall(r"\\(?:([A-Za-z]+)|.)", tex)) - {""}
-    # A few nested macros can expand to gigabytes.
-    if len(tex) > MAX_LENGTH or any(re.search("def$|newcommand|newenv|Declare|^let$", c) for c in commands):
-        return None
-    try:
-        mathml = _markup(convert_to_element(tex, display="block" if display else "inline"))
-    except Exception:  # The converter's errors have no common base.
+    if not (typeset := mathml(tex, display)):
         return None
     source = f"<code>{escape(tex)}</code>"
-    if not re.search(r"\\[\])]", tex) and all(c in _LAYOUT or convert_symbol(f"\\{c}") for c in commands):
+    is_harmless = all(_LAYOUT.fullmatch(name) or convert_symbol(f"\\{name}") for name in _commands(tex))
+    if is_harmless and not re.search(r"\\[\])]", tex):
         delimited = f"\\[{tex}\\]" if display else f"\\({tex}\\)"
         source = f'<span class="mathjax_process">{escape(delimited)}</span>'
-    return f'<span class="ax-math"><span style="display:none">{mathml}</span>{source}</span>'
+    return f'<span class="ax-math"><span style="display:none">{typeset}</span>{source}</span>'
+
+
+def mathml(tex: str, display: bool) -> str | None:
+    """A `math` element, or None if the formula cannot be read."""
+    from latex2mathml.converter import convert_to_element
+
+    # A few nested macros can expand to gigabytes.
+    if len(tex) > MAX_LENGTH or any(map(_DEFINITION.search, _commands(tex))):
+        return None
+    tex = _ROWS.sub(r"\1{align*}", tex)
+    try:
+        return _markup(convert_to_element(tex, display="block" if display else "inline"))
+    except Exception:  # The converter's errors have no common base.
+        return None
+
+
+def _commands(tex: str) -> set[str]:
+    return set(re.findall(r"\\(?:([A-Za-z]+)|.)", tex)) - {""}
 
 
 def _markup(element: "Element") -> str:
@@ -108,7 +122,7 @@ def _markup(element: "Element") -> str:
     attributes = "".join(
         f' {name}="{escape(value)}"'
         for name, value in element.attrib.items()
-        if name in _ATTRIBUTES or (name in _SIZES and _SMALL.fullmatch(value))
+        if _ATTRIBUTES.fullmatch(name) or (name in _SIZES and _SMALL.fullmatch(value))
     )
     inside = escape(html.unescape(element.text or "")) + "".join(map(_markup, element))
     return f"<{element.tag}{attributes}>{inside}</{element.tag}>"

@@ -86,9 +86,9 @@ RULES = {
     "ax-pad": ".ax-pad{padding:8px 10px}.ax-pad textarea{box-sizing:border-box;width:100%;padding:6px;"
     f"border:{_RULE};border-radius:4px;background:none;color:inherit;font:inherit;resize:vertical}}",
     "del": f".ax del{{background:#f8514933;text-decoration:line-through {_RED};border-radius:2px}}",
-    "ins": f".ax ins{{background:#2ea04333;text-decoration:underline 2px {_GREEN};border-radius:2px}}",
+    "ins": f".ax ins{{background:#2ea04333;text-decoration:underline 2px {_GREEN};border-radius:2px}}"
+    ".ax del+ins{margin-left:.2em}",
 }
-STYLE = "".join(RULES.values())
 
 # Text has its quotes and angle brackets escaped, so only markup matches.
 _USED = re.compile(r'class="(ax-[a-z]+)|<(summary|pre|table|del|ins)\b')
@@ -100,7 +100,7 @@ def escape(text: str) -> str:
 
 def page(body: str) -> str:
     """Markup that stands alone. Every cell saves a copy, so it has only the rules that it uses."""
-    used = {"ax", *map("".join, set(_USED.findall(body)))}
+    used = {"ax"} | {name or tag for name, tag in _USED.findall(body)}
     style = "".join(rule for key, rule in RULES.items() if key in used)
     return f'<div class="ax {NO_MATHJAX}"><style>{style}</style>{body}</div>'
 

@@ -10,16 +10,18 @@ from axon_nb.views.page import Bundle, bundle, escape
 
 def table(columns: Sequence[str], rows: Iterable[Sequence[object]]) -> Bundle:
     """Columns of numbers are aligned to the right, and None is an empty cell. Nothing is cut."""
-    laid = _laid(columns, list(rows))
-    return bundle(_text(*laid), _html(*laid))
+    cells, numeric = _laid(columns, list(rows))
+    return bundle(_text(cells, numeric), _html(cells, numeric))
 
 
 def markup(columns: Sequence[str], rows: Sequence[Sequence[object]]) -> str:
     """The table alone, for use inside `page.page`."""
-    return _html(*_laid(columns, rows))
+    cells, numeric = _laid(columns, rows)
+    return _html(cells, numeric)
 
 
 def _laid(columns: Sequence[str], rows: Sequence[Sequence[object]]) -> tuple[list[list[str]], list[bool]]:
+    """The text of each cell, headings first, and which columns hold numbers."""
     numeric = [_numeric([row[index] for row in rows]) for index in range(len(columns))]
     return [[_cell(value) for value in row] for row in (columns, *rows)], numeric
 

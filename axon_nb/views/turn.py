@@ -8,9 +8,6 @@ from axon_nb.core.results import Result
 from axon_nb.core.turns import Entry
 from axon_nb.views import artifacts, markdown, parts, words
 from axon_nb.views.page import Bundle, badges, beside, bundle, escape, fold, small
-from axon_nb.views.parts import TOOL_TEXT_LIMIT
-
-__all__ = ["TOOL_TEXT_LIMIT", "Live", "answer", "calls"]
 
 _PURPOSES = {
     "learn": "Proposed memories",
@@ -25,12 +22,11 @@ def answer(result: Result, *, total: float | None = None, quiet: bool = False) -
     samples, notices = result.samples, _notices(result.samples)
     if len(samples) == 1:
         footer = words.line(_footer(result), _total(total))
-        text, body = _text(result), _body(result)
+        text, body, marks = _text(result), _body(result), _marks(result)
     else:
         footer = words.line(_summary(samples, "answer"), _total(total))
         text = "\n\n".join(f"{_text(s)}\n{words.flags(_marks(s))}{_footer(s)}\n" for s in samples)
-        body = _whole(result)
-    marks = _marks(result) if len(samples) == 1 else _tally(samples)
+        body, marks = _whole(result), _tally(samples)
     head = badges(marks) + small(footer)
     markup = fold(head, body) + _warn(notices) if quiet else f"{body}{_warn(notices)}<div>{head}</div>"
     return bundle("\n".join(filter(None, [text, *notices, words.flags(marks) + footer])), markup)
@@ -84,7 +80,8 @@ def _text(result: Result) -> str:
 
 
 def _body(result: Result, render: Callable[[str], str] | None = None) -> str:
-    render, made = render or parts.renderer(result.turn), {item.entry.id: item for item in result.artifacts}
+    render = render or parts.renderer(result.turn)
+    made = {item.entry.id: item for item in result.artifacts}
     return "".join(
         artifacts.output(made[e.id]) if e.id in made else parts.html(e, render) for e in _shown(result)
     )

@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Iterable, Sequence
+from dataclasses import replace
 from datetime import datetime
 
 from axon_nb.core.turns import Turn, Usage
@@ -61,7 +62,8 @@ def count(amount: int, noun: str) -> str:
 def seconds(value: float) -> str:
     if value < 60:
         return f"{value:.{2 if value < 1 else 1}f} s"
-    return "{} min {} s".format(*divmod(round(value), 60))
+    minutes, rest = divmod(round(value), 60)
+    return f"{minutes} min {rest} s"
 
 
 def when(time: datetime) -> str:
@@ -91,12 +93,17 @@ def flags(marks: Iterable[str]) -> str:
 
 
 def totals(turns: Sequence[Turn]) -> str:
-    usage = sum((turn.usage for turn in turns), Usage())
+    usage = replace(sum((turn.usage for turn in turns), Usage()), cached_tokens=None)
     return line(count(len(turns), "turn"), tokens(usage), spent(turn.usage.cost for turn in turns))
 
 
 def line(*parts: str) -> str:
     return " · ".join(filter(None, parts))
+
+
+def quoted(name: str) -> str:
+    """A name as the value of a cell's option."""
+    return '"' + name.replace('"', '\\"') + '"'
 
 
 def clip(text: str, limit: int) -> str:

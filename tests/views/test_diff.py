@@ -3,7 +3,7 @@ import re
 import pytest
 from bs4 import BeautifulSoup
 
-from axon_nb.core.turns import Entry
+from axon_nb.core.turns import Entry, Usage
 from axon_nb.views import diff as view
 from tests.support.views import diff, turn
 
@@ -39,6 +39,13 @@ def test_html_marks_words_numbers_changes_and_folds_the_rest(inline):
         "Thanks",
     ]
     assert "3 turns · 36 in, 102 out" in page.text and "4 turns · 48 in, 136 out" in page.text
+
+
+def test_cached_tokens_are_named_only_where_nothing_else_differs():
+    old, again, new = (turn("Q", reply, usage=Usage(9, 1, n, 0)) for n, reply in enumerate("AAB", 1))
+    text = view.text(diff([old], [new]), color=False)
+    assert "1 turn changed" in text and "cached" not in text
+    assert "cached tokens 1 → 2" in view.text(diff([old], [again]), color=False)
 
 
 def test_long_shared_history_is_bounded():

@@ -43,6 +43,12 @@ def test_prices_are_literal(text):
     assert soup(text).text.strip() == text
 
 
+@pytest.mark.parametrize("name", ["aligned", "align*", "gathered", "eqnarray*"])
+def test_equations_keep_their_rows(name):
+    rows = soup(rf"$$\begin{{{name}}}a &= b \\ c &= d\end{{{name}}}$$").select("mtr")
+    assert [row.text for row in rows] == ["a=b", "c=d"]
+
+
 def test_code_is_highlighted_and_keeps_its_dollars():
     page = soup("`$x$`\n```python\nif a < 1: print('$x$')\n```\n```nothing\n<b>\n```")
     assert not page.select("math, b")

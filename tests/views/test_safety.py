@@ -5,6 +5,7 @@ import re
 import nbformat
 import pytest
 from bs4 import BeautifulSoup
+from playwright.sync_api import expect
 
 from axon_nb.views.turn import answer
 from tests.support.views import HOSTILE, every_view, result, turn
@@ -45,8 +46,8 @@ def watch(page):
 
 def assert_inert(page, asked):
     page.evaluate("document.querySelectorAll('.ax details').forEach(fold => fold.open = true)")
-    page.wait_for_timeout(300)
-    assert page.locator(".ax").count() == 7
+    expect(page.locator(".ax")).to_have_count(7)
+    page.evaluate("new Promise(drawn => requestAnimationFrame(() => requestAnimationFrame(drawn)))")
     assert (
         page.locator(".ax :is(img, iframe, script, [href]:not([href^='http://']), [style*=url])").count() == 0
     )

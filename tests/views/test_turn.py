@@ -7,7 +7,8 @@ from bs4 import BeautifulSoup
 from axon_nb.core.draft import Draft
 from axon_nb.core.results import Receipt
 from axon_nb.core.turns import UNKNOWN_USAGE, Entry, now
-from axon_nb.views.turn import TOOL_TEXT_LIMIT, Live, answer, calls
+from axon_nb.views.parts import TOOL_TEXT_LIMIT
+from axon_nb.views.turn import Live, answer, calls
 from tests.support.views import result, turn
 
 

@@ -1,7 +1,7 @@
 """Interactive views. A small JSON state becomes HTML here, and `static/view.js` mounts it.
 
 To add a view, write a function from a `Context` and a state to HTML and name it in `VIEWS`. It builds its
-controls with `controls`, and needs no script of its own. An action is a function named in `ACTIONS`.
+controls with `controls`, and needs no script of its own. An action is a function in `actions`.
 """
 
 from collections.abc import Callable
@@ -10,10 +10,11 @@ from typing import TypeVar
 from axon_nb.core.errors import UsageError
 from axon_nb.core.turns import Json, clean
 from axon_nb.views import page
-from axon_nb.views.live import compare, library, lists, opened, timeline
+from axon_nb.views.live import compare, item, library, lists, timeline
+from axon_nb.views.live.actions import ACTIONS
 from axon_nb.views.live.controls import Context, text
 
-__all__ = ["ACTIONS", "VIEWS", "Context", "act", "render"]
+__all__ = ["Context", "act", "render"]
 
 T = TypeVar("T")
 
@@ -23,15 +24,8 @@ VIEWS: dict[str, Callable[[Context, Json], str]] = {
     "search": lists.search,
     "timeline": timeline.view,
     "diff": compare.view,
-    "library": library.library,
-    "item": library.item,
-}
-ACTIONS: dict[str, Callable[[Context, Json], object]] = {
-    "select": lambda at, a: at.browser.select(text(a, "thread"), text(a, "branch")),
-    "rename": lambda at, a: at.browser.rename(text(a, "thread"), text(a, "branch"), text(a, "name")),
-    "fork": lambda at, a: at.browser.fork(text(a, "thread"), text(a, "at"), text(a, "name")),
-    "rate": opened.rate,
-    **library.ACTIONS,
+    "library": library.view,
+    "item": item.view,
 }
 
 

@@ -8,8 +8,19 @@ from axon_nb.core.turns import Json
 from axon_nb.threads.browsing import Browser
 from axon_nb.threads.handles import Thread
 from axon_nb.threads.library.browsing import scores
-from axon_nb.views import diff, words
-from axon_nb.views.live.controls import Context, bar, button, empty, frame, number, picker, text
+from axon_nb.views import diff
+from axon_nb.views.live.controls import (
+    Context,
+    bar,
+    button,
+    empty,
+    frame,
+    number,
+    pager,
+    picker,
+    text,
+    toggle,
+)
 
 if TYPE_CHECKING:
     from axon_nb.core.diff import Diff
@@ -73,25 +84,12 @@ def view(context: Context, state: Json) -> str:
         return frame("Compare", "", pickers, empty(str(error)))
     count = len(found.changes)
     body = diff.body(found, inline, range(start, start + PAGE), scores(context.browser, found))
-    if count > PAGE:
-        body += bar(
-            button("Earlier changes", "newer", data_set={"start": max(0, start - PAGE)}, disabled=not start),
-            button(
-                "Later changes", "older", data_set={"start": start + PAGE}, disabled=start + PAGE >= count
-            ),
-        )
-    tools = bar(
-        '<span class="ax-group">',
-        *(
-            button(label, label, data_set={"inline": value}, aria_pressed=str(value == inline).lower())
-            for label, value in (("Side by side", False), ("Inline", True))
-        ),
-        "</span>",
-        button("Swap", "swap", data_set=swapped),
-    )
+    body += pager("Earlier changes", "Later changes", start, PAGE, count > start + PAGE)
+    layouts = toggle("Side by side", not inline, data_set={"inline": False})
+    layouts += toggle("Inline", inline, data_set={"inline": True})
+    tools = bar(f'<span class="ax-group">{layouts}</span>', button("Swap", "swap", data_set=swapped))
     steps = "".join(
         button(sign, hint, data_step=step, title=hint, aria_label=hint, disabled=not count)
         for sign, hint, step in (("↑", "Previous change", -1), ("↓", "Next change", 1))
     )
-    about = words.count(count, "change")
-    return frame("Compare", about, pickers + tools, f'<div class="ax-diff">{body}</div>', steps)
+    return frame("Compare", diff.counts(found), pickers + tools, f'<div class="ax-diff">{body}</div>', steps)

@@ -12,7 +12,7 @@ Focus returns to the control with the same `data-key`. Arrow keys move among `da
 
 import html
 import json
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -81,8 +81,23 @@ def form(action: Json, fields: str, verb: str, **after: object) -> str:
     return (
         f'<form class="ax-bar"{attributes(data_act=action, data_set={"edit": None, **after})}>{fields}'
         f'<button class="ax-primary">{verb}</button>'
-        f"{button('Cancel', 'cancel', data_set={'edit': None}, data_escape=True)}</form>"
+        f"{_cancel()}</form>"
     )
+
+
+def text_form(action: Json, label: str, value: str) -> str:
+    """Asks for a longer text, and then shows the latest version."""
+    done = {"edit": None, "version": None, "at": None}
+    save = '<button class="ax-primary">Save</button>'
+    return (
+        f'<form class="ax-pad"{attributes(data_act=action, data_set=done)}>{small(label)}'
+        f'<textarea name="text" data-key="content" data-first rows="8" dir="auto"'
+        f"{attributes(aria_label=label)}>\n{escape(value)}</textarea>{bar(save, _cancel())}</form>"
+    )
+
+
+def _cancel() -> str:
+    return button("Cancel", "cancel", data_set={"edit": None}, data_escape=True)
 
 
 def name_form(action: Json, verb: str, value: str = "") -> str:
@@ -92,6 +107,31 @@ def name_form(action: Json, verb: str, value: str = "") -> str:
         f' placeholder="Branch name" aria-label="Branch name"{attributes(value=value)}>'
     )
     return form(action, name, verb)
+
+
+def toggle(label: str, pressed: bool, **given: object) -> str:
+    return button(label, label, aria_pressed=str(pressed).lower(), **given)
+
+
+def pager(earlier: str, later: str, start: int, size: int, has_more: bool) -> str:
+    """The buttons that move the state's `start` by one page, if there is another."""
+    if not start and not has_more:
+        return ""
+    return bar(
+        button(earlier, "newer", data_set={"start": max(0, start - size)}, disabled=not start),
+        button(later, "older", data_set={"start": start + size}, disabled=not has_more),
+    )
+
+
+def facts(parts: Iterable[str], chips: Iterable[str] = ()) -> str:
+    """A line of small print, which wraps between its parts."""
+    markup = "".join(f'<span class="ax-chip">{escape(chip)}</span>' for chip in chips)
+    markup += "".join(f'<span class="ax-fact">{escape(part)}</span> ' for part in parts if part)
+    return f'<small class="ax-facts">{markup}</small>'
+
+
+def padded(markup: str) -> str:
+    return f'<div class="ax-pad">{markup}</div>'
 
 
 def bar(*items: str) -> str:

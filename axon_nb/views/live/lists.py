@@ -1,37 +1,37 @@
 """Projects, threads and search hits."""
 
 from axon_nb.core.turns import Json
-from axon_nb.views import log, words
-from axon_nb.views.live.controls import Context, attributes, bar, button, empty, field, frame, text
-from axon_nb.views.page import small
+from axon_nb.views import hits, log, words
+from axon_nb.views.live.controls import Context, attributes, bar, button, empty, facts, field, frame, text
+from axon_nb.views.page import escape
 
 MAX_ITEMS = 200
 MAX_HITS = 50
 NO_THREADS = "No threads yet. Begin a cell with %%axon to ask something."
 
 
-def item(key: str, go: Json, title: str, about: str, said: str = "") -> str:
+def _item(key: str, go: Json, title: str, about: list[str], said: str = "") -> str:
     """One line of a list. `title` and `said` are markup."""
     return (
         f'<button type="button" class="ax-item" data-nav{attributes(data_key=key, data_go=go)}>'
         f'<span class="ax-asked" dir="auto">{title}</span>'
-        f'<span class="ax-said" dir="auto">{said}</span>{small(about)}</button>'
+        f'<span class="ax-said" dir="auto">{said}</span>{facts(about)}</button>'
     )
 
 
 def projects(context: Context, state: Json) -> str:
     found = context.browser.projects()
     items = (
-        item(
+        _item(
             p["locator"],
             {"view": "threads", "project": p["locator"], "title": p["name"]},
-            log.marked(p["name"], ""),
-            words.line(words.count(p["threads"], "thread"), log.when(p["updated"])),
-            log.marked(p["folder"] or "", ""),
+            escape(p["name"]),
+            [words.count(p["threads"], "thread"), log.when(p["updated"])],
+            escape(p["folder"] or ""),
         )
         for p in found
     )
-    return frame("Projects", f"{len(found):,}", "", "".join(items) or empty(NO_THREADS))
+    return frame("Projects", words.count(len(found), "project"), "", "".join(items) or empty(NO_THREADS))
 
 
 def threads(context: Context, state: Json) -> str:
@@ -39,30 +39,28 @@ def threads(context: Context, state: Json) -> str:
     every = [t for t in context.browser.threads(project or None) if agent in ("", t.get("agent"))]
     found = [thread for thread in every if query.lower() in thread["name"].lower()]
     body = "".join(
-        item(
+        _item(
             t["id"],
             {"view": "timeline", "thread": t["id"]},
             log.marked(t["name"], query),
-            words.line(
+            [
                 "" if project else t["project"],
                 str(t.get("agent", "")),
-                log.totals(t),
+                *log.totals(t),
                 log.when(t["updated"]),
-            ),
+            ],
         )
         for t in found[:MAX_ITEMS]
     )
     if len(found) > MAX_ITEMS:
         body += empty(f"{len(found) - MAX_ITEMS:,} older threads are not shown. Filter to find them.")
-    nothing = (
-        "No thread has that name." if every else "This agent has no threads yet." if agent else NO_THREADS
-    )
+    nothing = "This agent has no threads yet." if agent else NO_THREADS
     library = button("Library", "library", data_go={"view": "library", "project": project}) if project else ""
     return frame(
         f"Agent {agent}" if agent else text(state, "title") or "Threads",
         words.count(len(every), "thread"),
         bar(field(state, "text", "Filter threads")),
-        body or empty(nothing),
+        body or empty("No thread has that name." if every else nothing),
         library + button("Projects", "projects", data_go={"view": "projects"}),
     )
 
@@ -77,14 +75,14 @@ def _target(hit: Json) -> Json:
 
 def search(context: Context, state: Json) -> str:
     query, body = text(state, "text"), ""
-    hits = context.browser.search(query, MAX_HITS) if query.strip() else []
-    for at, hit in enumerate(hits):
-        title, about = log.hit_words(hit)
-        body += item(
-            f"hit{at}", _target(hit), log.marked(title, query), about, log.marked(hit["snippet"], query)
-        )
-    count = f"the latest {MAX_HITS} hits" if len(hits) == MAX_HITS else words.count(len(hits), "hit")
+    found = context.browser.search(query, MAX_HITS) if query.strip() else []
+    for at, hit in enumerate(found):
+        title, said = log.marked(hits.title(hit), query), log.marked(hit["snippet"], query)
+        body += _item(f"hit{at}", _target(hit), title, hits.facts(hit), said)
+    count = f"the latest {MAX_HITS} hits" if len(found) == MAX_HITS else words.count(len(found), "hit")
     nothing = (
         "Nothing was found." if query.strip() else "Threads, entries, agents and items, in every project."
     )
-    return frame("Search", count if hits else "", bar(field(state, "text", "Search")), body or empty(nothing))
+    return frame(
+        "Search", count if found else "", bar(field(state, "text", "Search")), body or empty(nothing)
+    )

@@ -6,6 +6,7 @@ from axon_nb import settings
 from axon_nb.core import items
 from axon_nb.core.turns import Entry, Json, Turn
 from axon_nb.threads.browsing import MAX_COMMENT
+from axon_nb.threads.projects import Project
 from axon_nb.views import log, parts, timeline, words
 from axon_nb.views.live.controls import Context, attributes, bar, button, form, name_form, text
 from axon_nb.views.page import escape, fold, small
@@ -42,13 +43,6 @@ def turn(context: Context, state: Json, thread: Json, row: Json) -> str:
         tools = bar(*_verbs(context, thread, found))
     notes = notes and f'<div class="ax-notes">{notes}</div>'
     return f'<div class="ax-whole">{tools}{body}{notes}</div>'
-
-
-def rate(context: Context, action: Json) -> None:
-    """A form sends the rating as text."""
-    given = action.get("rating", 0)
-    rating = int(given) if given in tuple("12345") else given
-    context.browser.rate(text(action, "thread"), text(action, "turn"), rating, text(action, "comment"))
 
 
 def _first(entries: list[Entry], room: int) -> list[Entry]:
@@ -108,9 +102,8 @@ def _verbs(context: Context, thread: Json, of: Turn) -> list[str]:
     if place := next(({"path": path, "cell": cell} for path, cell in places if path), None):
         verbs.append(button("Go to cell", "jump", data_hook="jump", data_arg=place))
     if not of.batch and of.status not in ("failed", "interrupted"):
-        name = thread["name"].replace('"', '\\"')
-        source = f'%%axon thread="{name}" after={of.public_id}\n'
-        follow = {"source": source, "project": thread["project"][0]}
+        source = f"%%axon thread={words.quoted(thread['name'])} after={of.public_id}\n"
+        follow = {"source": source, "project": Project(*thread["project"]).locator}
         verbs.append(button("Continue in a new cell", "continue", data_hook="continue", data_arg=follow))
         verbs.append(button("Fork here", f"fork {of.id}", data_set={"edit": f"fork {of.id}"}))
     if not of.batch and of.status == "complete":

@@ -4,7 +4,8 @@ from axon_nb.core.errors import UsageError
 from axon_nb.core.graph import Row
 from axon_nb.core.tree import MAIN
 from axon_nb.core.turns import Json
-from axon_nb.views import log, parts
+from axon_nb.threads.projects import Project
+from axon_nb.views import log, parts, words
 from axon_nb.views.live import controls, opened
 from axon_nb.views.live.controls import Context, attributes, bar, button, empty, name_form, picker, text
 from axon_nb.views.page import badges, escape, small
@@ -39,17 +40,20 @@ def view(context: Context, state: Json) -> str:
     body = "".join(_row(context, state, found, row, lanes) for row in found["rows"])
     body = body or empty("No turn matches." if asked["text"] or asked["kind"] else "No turns yet.")
     if found["newer"] is not None or found["older"]:
-        places = (("Newest", None if found["newer"] is None else 0), ("Newer", found["newer"]))
         body += bar(
-            *(
-                button(label, label, data_set=_TOP | {"start": start}, disabled=start is None)
-                for label, start in (*places, ("Older", found["older"]))
-            )
+            _turn_to("Newest", None if found["newer"] is None else 0),
+            _turn_to("Newer", found["newer"]),
+            _turn_to("Older", found["older"]),
         )
     shown = bool(state.get("branches"))
-    corner = button("Branches", "branches", data_set={"branches": not shown}, aria_pressed=str(shown).lower())
-    corner += button("Library", "library", data_go={"view": "library", "project": thread["project"][0]})
-    return controls.frame(thread["name"], log.totals(thread), bars, body, corner)
+    corner = controls.toggle("Branches", shown, data_set={"branches": not shown})
+    project = Project(*thread["project"]).locator
+    corner += button("Library", "library", data_go={"view": "library", "project": project})
+    return controls.frame(thread["name"], words.line(*log.totals(thread)), bars, body, corner)
+
+
+def _turn_to(label: str, start: int | None) -> str:
+    return button(label, label, data_set=_TOP | {"start": start}, disabled=start is None)
 
 
 def _pick(state: Json, ref: str, name: str) -> str:
@@ -63,59 +67,60 @@ def _pick(state: Json, ref: str, name: str) -> str:
 
 
 def _picked(state: Json, thread: Json) -> str:
-    picks = state["picks"]
-    names = [log.brief(pick) if pick in thread["branches"] else pick[:8] for pick in picks]
-    go = {"view": "diff", "thread": thread["id"], "a": picks[0], "b": picks[1] if picks[1:] else MAIN}
+    """One pick alone is compared with main."""
+    a, b = [*state["picks"], MAIN][:2]
+    left, right = (log.brief(ref) if ref in thread["branches"] else ref[:8] for ref in (a, b))
+    go = {"view": "diff", "thread": thread["id"], "a": a, "b": b}
     return bar(
-        button(f"Compare {' with '.join([*names, MAIN][:2])}", "compare", data_go=go, class_="ax-primary"),
+        button(f"Compare {left} with {right}", "compare", data_go=go, class_="ax-primary"),
         button("Clear", "clear", data_set={"picks": []}),
     )
 
 
 def _label(name: str, lane: int) -> str:
-    return f'<span class="ax-ref ax-l{_colour(lane)}{" ax-main" * (name == MAIN)}">{escape(name)}</span>'
+    main = " ax-main" if name == MAIN else ""
+    return f'<span class="ax-ref ax-l{_colour(lane)}{main}">{escape(name)}</span>'
 
 
 def _branches(state: Json, thread: Json) -> str:
-    query, tips, items = text(state, "find").lower(), thread["branches"], []
-    for name in [name for name in tips if query in name.lower()][: controls.MAX_CHOICES]:
-        action = {"thread": thread["id"], "branch": name}
-        if state.get("edit") == f"rename {name}":
-            items.append(name_form(action | {"action": "rename"}, "Rename", name))
-            continue
-        if state.get("edit") == f"fork {name}":
-            items.append(name_form({"action": "fork", "thread": thread["id"], "at": name}, "Fork"))
-            continue
-        verbs = [button("Fork", f"fork {name}", data_set={"edit": f"fork {name}"})]
-        if name != MAIN:
-            switch = {"data_act": action | {"action": "select"}, "data_set": {"picks": []}}
-            verbs[:0] = [
-                button(
-                    "Switch",
-                    f"use {name}",
-                    title="Move main here",
-                    disabled=tips[name] == tips[MAIN],
-                    **switch,
-                ),
-                button("Rename", f"rename {name}", data_set={"edit": f"rename {name}"}),
-            ]
-        title = f'<span class="ax-title"{attributes(title=name)}>{escape(name)}</span>'
-        items.append(bar(_pick(state, name, name), title, *verbs))
-    find = bar(controls.field(state, "find", "Find a branch")) if len(tips) > 8 else ""
-    return f'{find}<div class="ax-branches" role="group" aria-label="Branches">{"".join(items)}</div>'
+    query = text(state, "find").lower()
+    names = [name for name in thread["branches"] if query in name.lower()]
+    items = "".join(_branch(state, thread, name) for name in names[: controls.MAX_CHOICES])
+    find = bar(controls.field(state, "find", "Find a branch")) if len(thread["branches"]) > 8 else ""
+    return f'{find}<div class="ax-branches" role="group" aria-label="Branches">{items}</div>'
+
+
+def _branch(state: Json, thread: Json, name: str) -> str:
+    which, tips = {"thread": thread["id"], "branch": name}, thread["branches"]
+    if state.get("edit") == f"rename {name}":
+        return name_form(which | {"action": "rename"}, "Rename", name)
+    if state.get("edit") == f"fork {name}":
+        return name_form({"action": "fork", "thread": thread["id"], "at": name}, "Fork")
+    verbs = ""
+    if name != MAIN:
+        verbs += button(
+            "Switch",
+            f"use {name}",
+            title="Move main here",
+            disabled=tips[name] == tips[MAIN],
+            data_act=which | {"action": "select"},
+            data_set={"picks": []},
+        )
+        verbs += button("Rename", f"rename {name}", data_set={"edit": f"rename {name}"})
+    verbs += button("Fork", f"fork {name}", data_set={"edit": f"fork {name}"})
+    title = f'<span class="ax-title"{attributes(title=name)}>{escape(name)}</span>'
+    return bar(_pick(state, name, name), title, verbs)
 
 
 def _row(context: Context, state: Json, found: Json, row: Json, lanes: int) -> str:
-    graph = Row(*row["graph"] or (0, [], [], None))
-    (title, said), query, marks = log.lines(row), text(state, "text"), log.marks(row)
+    graph, query, marks = log.graph(row), text(state, "text"), log.marks(row)
+    title, said = log.lines(row)
     title = log.marked(log.brief(title, 150), query)
     is_open = not row["map"] and state.get("open") in (row["id"], row["public_id"])
     change = _TOP | {"batch": row["map"]["batch"]} if row["map"] else {"open": None if is_open else row["id"]}
     expanded = None if row["map"] else str(is_open).lower()
     labels = "".join(_label(name, graph.lane) for name in log.labels(found, row))
-    folded = "".join(f'<span class="ax-chip">{escape(each)}</span>' for each in log.folded(row))
-    details = "".join(f"<span>{escape(each)}</span> " for each in log.details(row))
-    classes = "ax-row" + " ax-open" * is_open + " ax-aside" * bool(row["aside"])
+    classes = "ax-row" + (" ax-open" if is_open else "") + (" ax-aside" if row["aside"] else "")
     pick = "" if row["map"] or row["aside"] else _pick(state, row["id"], f"turn {row['public_id'][:8]}")
     return (
         f'<div class="{classes}"{attributes(data_turn=row["id"])}>'
@@ -124,13 +129,14 @@ def _row(context: Context, state: Json, found: Json, row: Json, lanes: int) -> s
         f"{attributes(data_key=row['id'], data_set=change, aria_expanded=expanded)}>"
         f'<span class="ax-asked">{labels}{badges(marks)}<bdi>{title}</bdi></span>'
         f'<span class="ax-said" dir="auto">{log.marked(said, query)}</span>'
-        f'<small class="ax-facts">{folded}{details}</small></button>{pick}'
+        f"{controls.facts(log.details(row), log.folded(row))}</button>{pick}"
         f"{opened.turn(context, state, found['thread'], row) if is_open else ''}</div></div>"
     )
 
 
 def _colour(lane: int) -> int:
-    return lane and (lane - 1) % 4 + 1
+    """The first lane has a colour of its own, and the others take turns with four."""
+    return (lane - 1) % 4 + 1 if lane else 0
 
 
 def _graph(row: Row, lanes: int, of: Json, is_marked: bool) -> str:
@@ -153,7 +159,7 @@ def _graph(row: Row, lanes: int, of: Json, is_marked: bool) -> str:
     elif row.below is not None:
         bend = f'd="M{at} {_DOT}C{at} {_BEND - 6} {x(row.below)} {_BEND - 12} {x(row.below)} {_BEND}"'
         shapes.append(shape("path", row.lane, bend))
-    hollow = " data-hollow" * is_marked
+    hollow = " data-hollow" if is_marked else ""
     if of["aside"]:
         corners = f"{at},{_DOT - 4} {at + 4},{_DOT} {at},{_DOT + 4} {at - 4},{_DOT}"
         shapes.append(shape("polygon", row.lane, f'points="{corners}"{hollow}'))

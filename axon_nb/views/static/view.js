@@ -4,6 +4,7 @@
 const POLL = 1500;
 const TYPING = 180;
 const SLOW = 3000;
+const NARROW = 380; // pixels, as in view.css
 const LISTING = ["view", "project", "agent", "thread", "name", "start", "text", "kind", "branch", "batch", "turn"];
 const CONTROLS = "[data-set],[data-go],[data-act],[data-hook],[data-back],[data-step]";
 
@@ -36,6 +37,7 @@ export function mount(element, { transport, state, hooks = {}, onState, onGo }) 
     if (message && !root.isConnected) element.append(root);
   }
 
+  // Replaces the markup, and keeps what the reader was doing: focus, typing, open folds and scroll position.
   function draw(reply, { poll, back }) {
     const active = focused(), before = back ?? place();
     const same = back || (content.firstChild && listing(shown) === listing(reply.state));
@@ -45,7 +47,7 @@ export function mount(element, { transport, state, hooks = {}, onState, onGo }) 
     // Rows that arrive above must not move the one being read.
     const anchor = same && !back && before.top > 0 && all(".ax-row").find((row) => row.offsetTop >= before.top);
     const offset = anchor && anchor.offsetTop - before.top;
-    const edited = shown.edit, moved = shown.view !== reply.state.view;
+    const lastEdit = shown.edit, moved = shown.view !== reply.state.view;
 
     content.innerHTML = drawnWith = reply.html;
     shown = state = reply.state;
@@ -61,7 +63,7 @@ export function mount(element, { transport, state, hooks = {}, onState, onGo }) 
     body.scrollTop = row ? row.offsetTop - offset : same ? before.top : (one(".ax-open")?.offsetTop ?? 0);
     const start = one(".ax-open [data-nav]") ?? one("[data-nav]");
     if (active) {
-      const form = !poll && edited !== state.edit && (one("[data-first]") ?? keyed(edited));
+      const form = !poll && lastEdit !== state.edit && (one("[data-first]") ?? keyed(lastEdit));
       (form || (same || active.dataset.field ? keyed(before.key) : null) || start || body).focus({
         preventScroll: true,
       });
@@ -119,7 +121,7 @@ export function mount(element, { transport, state, hooks = {}, onState, onGo }) 
 
   function go(next) {
     history.push({ state, ...place() });
-    state = next;
+    state = { inline: root.clientWidth <= NARROW, ...next }; // two columns would hold a word or two each
     return load({ forward: true });
   }
 
@@ -187,14 +189,13 @@ export function mount(element, { transport, state, hooks = {}, onState, onGo }) 
     } else if (key === "Enter" && inField && !typing && !waiting) items[0]?.click();
     else if (key === "Escape" && one("[data-escape]")) one("[data-escape]").click();
     else if (key === "Backspace" && !typed && history.length) one("[data-back]").click();
-    else if (key === "x" && at >= 0) target.parentElement.querySelector(":scope > input")?.dispatchEvent(click());
+    else if (key === "x" && at >= 0) target.parentElement.querySelector(":scope > input")?.click();
     else if (key === "/" && !typed) one("input[type=search]")?.focus();
     else if ((key === "n" || key === "p") && !typed && one("[data-step]")) stepChange(key === "n" ? 1 : -1);
     else return;
     event.preventDefault();
     event.stopPropagation();
   });
-  const click = () => new MouseEvent("click", { bubbles: true });
 
   const observer = new IntersectionObserver((entries) => (visible = entries.at(-1).isIntersecting));
   observer.observe(element);

@@ -20,7 +20,7 @@ def register(shell: "InteractiveShell") -> None:
         run(shell, line)
 
     shell.register_magic_function(axon, "line")
-    shell.set_hook("complete_command", lambda shell, event: completions(shell, event), re_key=r"\s*%%?axon\s")
+    shell.set_hook("complete_command", completions, re_key=r"\s*%%?axon\s")
 
 
 def run(shell: "InteractiveShell", line: str) -> None:
@@ -28,26 +28,34 @@ def run(shell: "InteractiveShell", line: str) -> None:
 
     from axon_nb.cli.main import group
 
-    args = lines.words(line)
-    if args[:1] == ["fix"] and {"-h", "--help"}.isdisjoint(args):
-        args = ["fix", "--", line.strip().removeprefix("fix")]  # its options are a cell's
-    elif args[:1] == ["config"] and {"-h", "--help"}.isdisjoint(args):
-        given = lines.options(line.strip().removeprefix("config"), ("save", "json")).items()
-        args = ["config", *(f"--{name}" if value is True else f"{name}={value}" for name, value in given)]
-    elif (
-        query := re.fullmatch(r"\s*sql\s+(--json\s+)?([^-\"'].*?)(\s+--json)?\s*", line, re.DOTALL)
-    ) is not None:
-        args = ["sql", *["--json"] * bool(query[1] or query[3]), query[2]]  # its quotes are SQL's own
-    elif args[:1] == ["help"] or not args:
-        args = [*args[1:], "--help"]
-        if args == ["--help"]:
-            print(magic.HELP.rpartition("\n\n")[0], end="\n\n")
+    args = _arguments(line)
+    if args == ["--help"]:
+        print(magic.HELP, end="\n\n")
     try:
         group.main(args, "%axon", standalone_mode=False, obj=shell)
     except click.Abort:
         raise magic.Interrupted("The command was stopped.") from None
     except click.ClickException as error:
         raise UsageError(f"{error.format_message()}\n`%axon {args[0]} --help` explains it.") from None
+
+
+def _arguments(line: str) -> list[str]:
+    """The line as the program would get it. Some commands have a syntax of their own after their name."""
+    command, *args = lines.words(line) or ["help"]
+    rest = line.strip().removeprefix(command).strip()
+    wants_help = "-h" in args or "--help" in args
+    if command == "help":
+        return [*args, "--help"]
+    if command == "fix" and not wants_help:  # its options are a cell's
+        return ["fix", "--", rest]
+    if command == "config" and not wants_help:
+        given = lines.options(rest, ("save", "json")).items()
+        return ["config", *(f"--{name}" if value is True else f"{name}={value}" for name, value in given)]
+    if command == "sql":
+        query = rest.removeprefix("--json").removesuffix("--json").strip()
+        if query and not query.startswith(("-", '"', "'", "“")):  # the quotes in it are SQL's own
+            return ["sql", query] if query == rest else ["sql", query, "--json"]
+    return [command, *args]
 
 
 def completions(shell: "InteractiveShell", event: Any) -> list[str]:
@@ -60,22 +68,22 @@ def completions(shell: "InteractiveShell", event: Any) -> list[str]:
     from axon_nb.threads.setups import OPTIONS
 
     line = event.text_until_cursor.rpartition("\n")[2].lstrip()
-    *before, word = re.split(r"\s+", line)
+    name, *given = re.split(r"\s+", line)
+    word = given.pop() if given else ""
     found: list[str] = []
     with suppress(AxonError):
-        if word.startswith("thread=") or (
-            before[0] == "%axon" and len(before) == 2 and before[1] != "config"
-        ):
+        is_first_argument = name == "%axon" and len(given) == 1 and given != ["config"]
+        if word.startswith("thread=") or is_first_argument:
             found = [thread["name"] for thread in axon.threads()]
         elif word.startswith(("branch=", "after=")) and (thread := re.search(r"thread=(\S+)", line)):
             found = list(axon.find(thread[1]).branches)
         elif word.startswith("mode="):
             found = list(settings.MODES)
-        elif before[0] == "%%axon":
+        elif name == "%%axon":
             names = {*OPTIONS, *lines.TEXT, *SETTINGS} - set(lines.FLAGS)
             found = [*(f"{name}=" for name in names), *(f"--{flag}" for flag in lines.FLAGS)]
-        elif before[1:2] == ["config"]:
+        elif given[:1] == ["config"]:
             found = [f"{name}=" for name in (*settings.KNOWN, "system", *SETTINGS)]
-        elif len(before) == 1:
+        elif not given:
             found = group.list_commands(click.Context(group, obj=shell))
     return sorted(found)

@@ -16,11 +16,10 @@ PROGRAM_ONLY = ("ask", "run", "record", "demo")
 
 @cache
 def _commands() -> dict[str, click.Command]:
-    names = (path.stem for path in Path(__file__).with_name("commands").glob("[a-z]*.py"))
-    found = (
-        value for name in names for value in vars(import_module(f"axon_nb.cli.commands.{name}")).values()
-    )
-    commands = [value for value in found if isinstance(value, click.Command)]
+    commands: list[click.Command] = []
+    for path in Path(__file__).with_name("commands").glob("[a-z]*.py"):
+        module = import_module(f"axon_nb.cli.commands.{path.stem}")
+        commands += [value for value in vars(module).values() if isinstance(value, click.Command)]
     nested = {sub for group in commands if isinstance(group, click.Group) for sub in group.commands.values()}
     return {str(command.name): command for command in commands if command not in nested}
 

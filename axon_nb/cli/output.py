@@ -1,12 +1,12 @@
 """A command's output: rich in a kernel, and text elsewhere."""
 
-import json
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from typing import TYPE_CHECKING, Any
 
 import click
 
 if TYPE_CHECKING:
+    from axon_nb.threads.browsing import Browser
     from axon_nb.threads.handles import Thread
 
 json_option = click.option("--json", "as_json", is_flag=True, help="Print JSON.")
@@ -44,7 +44,19 @@ def show(bundle: Mapping[str, Any]) -> None:
 
 
 def show_json(data: object) -> None:
+    import json
+
     print(json.dumps(data, indent=2, default=str))
+
+
+def show_view(browser: "Browser", state: dict[str, Any], still: dict[str, str]) -> None:
+    """A live view in a kernel, and its `still` form elsewhere."""
+    if in_kernel():
+        from axon_nb.notebook import formatters
+
+        show(formatters.live(browser, lambda: state, still))
+    else:
+        show(still)
 
 
 def listing(

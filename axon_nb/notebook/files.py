@@ -3,6 +3,7 @@
 import json
 import os
 from collections.abc import Iterator
+from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from datetime import UTC, datetime
 from pathlib import Path
@@ -29,6 +30,11 @@ class Saved:
     recordings: list[Recording] = field(default_factory=list)
     damage: dict[str, str] = field(default_factory=dict)
 
+    @property
+    def lacks_ids(self) -> bool:
+        """Before format 4.5 a cell had no id, and it is known here by its number."""
+        return any(cell.startswith("#") for cell, _ in self.cells[:1])
+
 
 def side_file(notebook: Path) -> Path:
     return notebook.with_suffix(".axon.jsonl")
@@ -50,30 +56,30 @@ def read(notebook: Path) -> Saved:
         cells, time = _cells(notebook), _changed(notebook)
     except (*_UNREADABLE, KeyError, TypeError):
         cells, time = [], ""
-        saved.damage[""] = _remedied(
-            f"{notebook.name} is not a valid notebook, so its recordings cannot be read"
-        )
+        problem = f"{notebook.name} is not a valid notebook, so its recordings cannot be read"
+        saved.damage[""] = _remedied(problem)
     for number, cell in enumerate(cells, 1):
-        if cell.get("cell_type") == "code":
-            cell_id, source = str(cell.get("id") or f"#{number}"), cell.get("source")
-            saved.cells.append(
-                (cell_id, source_hash("".join(map(str, source)) if isinstance(source, list) else str(source)))
-            )
-            saved.numbers[cell_id] = number
-            try:
-                found = [r for data in packs(cell) for r in recordings.unpack(data, cell_id)]
-                saved.recordings += [replace(r, call=r.call._replace(time=time)) for r in found]
-            except UsageError as error:
-                saved.damage[cell_id] = _remedied(
-                    f"The recording in cell {number} of {notebook.name} {error}"
-                )
+        if cell.get("cell_type") != "code":
+            continue
+        cell_id = str(cell.get("id") or f"#{number}")
+        saved.cells.append((cell_id, source_hash(_source(cell))))
+        saved.numbers[cell_id] = number
+        try:
+            found = [r for data in packs(cell) for r in recordings.unpack(data, cell_id)]
+            saved.recordings += [replace(r, call=r.call._replace(time=time)) for r in found]
+        except UsageError as error:
+            saved.damage[cell_id] = _remedied(f"The recording in cell {number} of {notebook.name} {error}")
+    first_with_source = {source: cell for cell, source in reversed(saved.cells)}
     try:
-        saved.recordings += _side_recordings(
-            notebook, {source: cell for cell, source in reversed(saved.cells)}
-        )
+        saved.recordings += _side_recordings(notebook, first_with_source)
     except UsageError as error:
         saved.damage[""] = str(error)
     return saved
+
+
+def _source(cell: Json) -> str:
+    source = cell.get("source")
+    return "".join(map(str, source)) if isinstance(source, list) else str(source)
 
 
 def _side_recordings(notebook: Path, cells: dict[str, str]) -> Iterator[Recording]:
@@ -81,9 +87,10 @@ def _side_recordings(notebook: Path, cells: dict[str, str]) -> Iterator[Recordin
     lines, run = list(side_lines(notebook)), os.environ.get(RUN)
     time = _changed(side_file(notebook))
     for line, found in lines:
-        rank = time if run is None else stamp(now()) if line.get("run") == run else ""
+        if run is not None:
+            time = stamp(now()) if line.get("run") == run else ""
         yield from (
-            replace(r, call=r.call._replace(cell=cells.get(r.call.source, ""), time=rank)) for r in found
+            replace(r, call=r.call._replace(cell=cells.get(r.call.source, ""), time=time)) for r in found
         )
 
 
@@ -92,7 +99,8 @@ def _changed(path: Path) -> str:
 
 
 def packs(cell: Json) -> Iterator[Any]:
-    for output in cell.get("outputs") or ():
+    outputs = cell.get("outputs")
+    for output in outputs if isinstance(outputs, list) else ():
         if isinstance(output, dict) and isinstance(data := output.get("data"), dict) and MIME in data:
             yield data[MIME]
 
@@ -106,7 +114,8 @@ def side_lines(notebook: Path) -> Iterator[tuple[Json, list[Recording]]]:
     for number, line in enumerate(lines, 1):
         try:
             if line.strip():
-                yield (data := json.loads(line)), recordings.unpack(data, headless=True)
+                data = json.loads(line)
+                yield data, recordings.unpack(data, headless=True)
         except (UsageError, *_UNREADABLE) as error:
             cause = error if isinstance(error, UsageError) else "is not JSON"
             raise UsageError(_remedied(f"The recording on line {number} of {path.name} {cause}")) from None
@@ -122,7 +131,8 @@ def write_whole(path: Path, content: str | bytes) -> None:
             draft.chmod(path.stat().st_mode)
         draft.replace(path)
     except OSError as error:
-        draft.unlink(missing_ok=True)
+        with suppress(OSError):
+            draft.unlink()
         raise UsageError(f"Cannot write {path}: {error.strerror}. Choose another place with -o.") from None
 
 
@@ -138,7 +148,6 @@ def _text(path: Path) -> str:
 
 
 def _cells(notebook: Path) -> list[Json]:
-    is_saved = notebook.suffix == ".ipynb" and notebook.is_file() and notebook.stat().st_size
-    return (
-        [cell for cell in json.loads(_text(notebook))["cells"] if isinstance(cell, dict)] if is_saved else []
-    )
+    if not (notebook.suffix == ".ipynb" and notebook.is_file() and notebook.stat().st_size):
+        return []
+    return [cell for cell in json.loads(_text(notebook))["cells"] if isinstance(cell, dict)]

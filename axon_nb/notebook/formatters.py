@@ -5,8 +5,6 @@ from typing import TYPE_CHECKING, Any
 if TYPE_CHECKING:
     from collections.abc import Callable
 
-    from IPython.core.interactiveshell import InteractiveShell
-
     from axon_nb.core.diff import Diff
     from axon_nb.core.items import Item
     from axon_nb.core.turns import Json
@@ -70,8 +68,8 @@ def item(found: "Item", against: "Item | None" = None) -> "Json":
         "thread": found.thread_id,
         "name": found.name,
         "at": key(found.turn_id, found.version),
+        "project": current_project().locator,
     }
-    state["project"] = current_project().locator
     if against:
         change = changes.Change(against.entry, found.entry)
         still = page.bundle(change.text(False), change.html(False))
@@ -79,8 +77,8 @@ def item(found: "Item", against: "Item | None" = None) -> "Json":
     return live(browser, lambda: state if browser.thread_of(found.turn_id) else None, still)
 
 
-def register(shell: "InteractiveShell") -> None:
-    formatter = shell.display_formatter.mimebundle_formatter  # type: ignore[union-attr]
+def register(shell: Any) -> None:
+    formatter = shell.display_formatter.mimebundle_formatter
     formatter.for_type_by_name("axon_nb.core.results", "Result", _result)
     formatter.for_type_by_name("axon_nb.threads.handles", "Thread", timeline)
     formatter.for_type_by_name("axon_nb.core.diff", "Diff", diff)

@@ -5,7 +5,7 @@ import threading
 from collections import Counter, deque
 from functools import cache
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 from axon_nb.core.errors import AxonError
 from axon_nb.core.turns import Json
@@ -22,12 +22,17 @@ REMEMBERED = 100
 """How many past executions a background task can still make calls for."""
 
 
+class _Execution(NamedTuple):
+    cell: Cell
+    line: "CallsLine"
+
+
 class Kernel:
     def __init__(self, shell: Any) -> None:
         self._shell, self._pid = shell, os.getpid()
         self._reader = Reader(Path(shell.starting_dir), shell.user_ns)
         self._lock = threading.RLock()
-        self._running: dict[str, tuple[Cell, CallsLine]] = {}
+        self._running: dict[str, _Execution] = {}
         self._ended: deque[str] = deque(maxlen=REMEMBERED)
         shell.display_pub.register_hook(self._see)
         if request := self._request():
@@ -51,16 +56,15 @@ class Kernel:
                 cell.watch = line.watch
                 if request["msg_id"] in self._ended:  # a task that starts after its cell
                     line.show(ended=True)
-                self._running[request["msg_id"]] = cell, line
+                self._running[request["msg_id"]] = _Execution(cell, line)
                 if len(self._running) > REMEMBERED:
                     del self._running[next(iter(self._running))]
-            return self._running[request["msg_id"]][0]
+            return self._running[request["msg_id"]].cell
 
     def _see(self, message: Json) -> Json:
-        if message["header"]["msg_type"] == "clear_output" and (
-            running := self._running.get(message["parent_header"].get("msg_id"))
-        ):
-            running[1].cleared()
+        running = self._running.get(message["parent_header"].get("msg_id"))
+        if running and message["header"]["msg_type"] == "clear_output":
+            running.line.cleared()
         return message
 
     def folder(self) -> Path | None:
@@ -77,26 +81,28 @@ class Kernel:
         request = self._request()
         if not request or (result and result.info.raw_cell != request["content"]["code"]):
             return
-        cell, line = self._running.get(request["msg_id"], (None, None))
+        running = self._running.get(request["msg_id"])
         self._ended.append(request["msg_id"])
-        for _, earlier in list(self._running.values()):
-            earlier.show(ended=earlier is line)
+        for each in list(self._running.values()):
+            each.line.show(ended=each is running)
         if not (result and result.success):
             return
-        if cell is None and (cell_id := self._reader.saved_id(request)):
-            for book in self._reader.books:
-                book.finished[cell_id] = Counter()
-            if any(
-                ledger.has_calls(cell_id) for book in self._reader.books for ledger in book.ledgers.values()
-            ):
-                cell = self.cell()
-        if cell:
+        if cell := running.cell if running else self._without_calls(request):
             from axon_nb.threads import ledger
 
             try:
                 ledger.finish(cell)
             except AxonError as error:  # the cell's own work is done and saved
                 self._shell.showtraceback((type(error), error, None))
+
+    def _without_calls(self, request: Json) -> Cell | None:
+        """Note that a cell made no call, and return it if it made some before."""
+        if not (cell_id := self._reader.saved_id(request)):
+            return None
+        for book in self._reader.books:
+            book.finished[cell_id] = Counter()
+        ledgers = (ledger for book in self._reader.books for ledger in book.ledgers.values())
+        return self.cell() if any(ledger.has_calls(cell_id) for ledger in ledgers) else None
 
 
 @cache

@@ -25,14 +25,14 @@ TEXT = (
     "schema",
 )
 
-_QUOTED = r""""(?:[^"\\]|\\"(?=[^"]*")|\\)*+"|'[^']*'|“[^”]*”"""
+# No quoted text holds its own opening quote, so a search for one that never closes ends at the next.
+_QUOTED = r""""(?:[^"\\]|\\"(?=[^"]*")|\\)*+"|'[^']*'|“[^“”]*”"""
 _VALUE = rf"(?:{_QUOTED})(?=\s|$)|[^\s\"'“]\S*(?:(?<=,)\s+[^\s=]+(?=\s|$))*"
-_OPTION = re.compile(
-    rf"\s*(?:#.*|(?:--)?(?P<name>[\w-]+)(?:=(?=\s+(?:--|[\w-]+\s*=)|\s*$)|\s*=\s*(?P<value>{_VALUE})?)|--(?P<flag>[\w-]+))",
-    re.DOTALL,
-)
+_NO_VALUE = r"=(?=\s+(?:--|[\w-]+\s*=)|\s*$)"  # the next option or the end of the line follows
+_NAMED = rf"(?:--)?(?P<name>[\w-]+)(?:{_NO_VALUE}|\s*=\s*(?P<value>{_VALUE})?)"
+_OPTION = re.compile(rf"\s*(?:#.*|{_NAMED}|--(?P<flag>[\w-]+))", re.DOTALL)
 _NEXT = re.compile(rf"\s+(?!--)({_VALUE})")
-_WORD = re.compile(rf"([\w-]+=)?({_QUOTED})(?=\s|$)|\S+")
+_WORD = re.compile(rf"(?P<name>[\w-]+=)?(?P<quoted>{_QUOTED})(?=\s|$)|\S+")
 _CONSTANTS = {"true": True, "false": False}
 
 
@@ -65,7 +65,7 @@ def options(line: str, flags: Collection[str] = ()) -> dict[str, Any]:
             raise UsageError(f"{name} is given twice. Keep one.")
         if name in flags and not match["flag"]:
             raise UsageError(f"{name} is a flag. Write --{name}.")
-        found[name] = name in flags or _unquoted(value)
+        found[name] = True if name in flags else _unquoted(value)
     return found
 
 
@@ -77,9 +77,15 @@ def typed(options: dict[str, Any]) -> dict[str, Any]:
     return {name: v if name in TEXT or name in FLAGS else literal(v) for name, v in options.items()}
 
 
+def is_single(options: dict[str, Any]) -> bool:
+    """Whether typed options ask for one answer, and not for several samples or models."""
+    return bool(options.get("n", 1) == 1 and "," not in options.get("model", ""))
+
+
 def words(line: str) -> list[str]:
     return [
-        (match[1] or "") + _unquoted(match[2]) if match[2] else match[0] for match in _WORD.finditer(line)
+        (match["name"] or "") + _unquoted(match["quoted"]) if match["quoted"] else match[0]
+        for match in _WORD.finditer(line)
     ]
 
 

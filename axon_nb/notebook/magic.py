@@ -43,9 +43,7 @@ temperature=, max_tokens=, seed=, thinking=, ...   model settings
 --raw           leave {{...}} and @names as they are
 --above         also send the code and outputs above
 --notes         the cell is the thread's Context Document; no model is asked
---quiet         fold the answer
-
-`%axon` lists the commands."""
+--quiet         fold the answer"""
 
 
 def register(shell: "InteractiveShell") -> None:
@@ -53,7 +51,7 @@ def register(shell: "InteractiveShell") -> None:
     def axon(line: str, cell: str) -> None:
         run(shell, line, cell)
 
-    axon.__doc__ = HELP
+    axon.__doc__ = f"{HELP}\n\n`%axon` lists the commands."
     shell.register_magic_function(axon, "cell")
     if _verbatim not in shell.input_transformers_cleanup:
         shell.input_transformers_cleanup.insert(0, _verbatim)
@@ -61,16 +59,20 @@ def register(shell: "InteractiveShell") -> None:
 
 def _verbatim(cell: list[str]) -> list[str]:
     """Keep IPython from stripping `>>> ` out of a prompt, and from reading a final `?` as a call for help."""
-    start = next((at for at, line in enumerate(cell) if line.strip()), 0)
-    name, *rest = cell[start].split(None, 1) if cell and cell[start].strip() else [""]
+    start = next((at for at, line in enumerate(cell) if line.strip()), None)
+    if start is None:
+        return cell
+    name, *options = cell[start].split(None, 1)
     if name == "%%axon":
         body = "".join(cell[start + 1 :]) or "\n"
-        return [f"get_ipython().run_cell_magic('axon', {''.join(rest).strip()!a}, {body!a})\n"]
-    if name.startswith("%%"):
-        return cell
-    asks = (line.startswith("%axon ") and line.rstrip().endswith("?") for line in cell)
-    call = "get_ipython().run_line_magic('axon', {!a})\n"
-    return [call.format(line[6:].strip()) if ask else line for line, ask in zip(cell, asks, strict=True)]
+        return [f"get_ipython().run_cell_magic('axon', {''.join(options).strip()!a}, {body!a})\n"]
+    return cell if name.startswith("%%") else list(map(_not_for_help, cell))
+
+
+def _not_for_help(line: str) -> str:
+    if line.startswith("%axon ") and line.rstrip().endswith("?"):
+        return f"get_ipython().run_line_magic('axon', {line.removeprefix('%axon').strip()!a})\n"
+    return line
 
 
 def run(shell: "InteractiveShell", line: str, body: str, before: str = "") -> None:
@@ -87,7 +89,7 @@ def run(shell: "InteractiveShell", line: str, body: str, before: str = "") -> No
     if form not in (None, "code", "markdown") or (form == "code" and "schema" in options):
         raise UsageError("format is markdown or code, and code does not go with schema.")
     text, cell = body.strip("\r\n").rstrip(), host.cell()
-    single = options.get("n", 1) == 1 and "," not in options.get("model", "")
+    single = lines.is_single(options)
     activity = Activity() if cell else on_stderr()
     if is_notes:
         site = axon.site(options, activity)
@@ -100,8 +102,8 @@ def run(shell: "InteractiveShell", line: str, body: str, before: str = "") -> No
         if above:
             order = None if not cell or cell.headless or not cell.exact else cell.above
             before = f"The notebook so far:\n\n{kernel.scrollback(shell).above(order)}\n\n{before}"
-        prompt = Template(text, raw=bool(raw), before=before, after=AS_CODE * (form == "code"))
-        work = axon.start(prompt, options | {"raw": raw}, activity, source)[1]
+        prompt = Template(text, raw=bool(raw), before=before, after=AS_CODE if form == "code" else "")
+        _, work = axon.start(prompt, options | {"raw": raw}, activity, source)
     try:
         if cell:
             result = _in_cell(work, activity, bool(quiet), live=not cell.headless)
@@ -125,14 +127,16 @@ def _in_cell(work: Coroutine[Any, Any, Result], activity: Activity, quiet: bool,
     from axon_nb.threads import loop
     from axon_nb.views import page, turn
 
-    output, view, changes, shown = outputs.Output(), turn.Live(), [0], 0
+    output, view = outputs.Output(), turn.Live()
+    changes = shown = 0
 
     def count(_: object) -> None:
-        changes[0] += 1
+        nonlocal changes
+        changes += 1
 
     def draw() -> None:
         nonlocal shown
-        state = changes[0] + len(activity.drafts)
+        state = changes + len(activity.drafts)
         if live and activity.drafts and state != shown and output.wait <= 0:
             shown = state
             output.show(view.bundle(activity.drafts))

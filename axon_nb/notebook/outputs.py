@@ -15,7 +15,7 @@ from axon_nb.core import recordings
 from axon_nb.core.recordings import Recording
 from axon_nb.core.turns import Entry, Json
 from axon_nb.threads.activity import Activity
-from axon_nb.views import page, turn, words
+from axon_nb.views import page, parts, turn, words
 
 PACE = 0.1
 """The least time between updates, in seconds. A large output gets fewer, at `BYTES_A_SECOND`."""
@@ -47,18 +47,26 @@ class Output:
         self._next = time.monotonic() + max(PACE, len(bundle["text/html"]) / BYTES_A_SECOND)
 
     def show_finished(self, bundle: Json, activities: Sequence[Activity]) -> None:
-        """Add the calls' recordings, and what happened in this run for `axon run` and JupyterLab to read."""
-        kept = [as_shown(recording) for activity in activities for recording in activity.recordings]
-        results = [each for activity in activities for result in activity.results for each in result.samples]
-        costs = [result.usage.cost for result in results if result.model and not result.replayed]
-        run = {
-            "asked": len(costs),
-            "replayed": sum(result.replayed for result in results),
-            "stale": sum(result.stale for result in results),
-            "cost": sum(filter(None, costs)),
-            "unpriced": costs.count(None),
-        }
-        self.show(bundle | ({recordings.MIME: recordings.pack(kept)} if kept else {}), {"axon": run})
+        self.show(with_recordings(bundle, activities), run_metadata(activities))
+
+
+def with_recordings(bundle: Json, activities: Sequence[Activity]) -> Json:
+    kept = [as_shown(recording) for activity in activities for recording in activity.recordings]
+    return bundle | {recordings.MIME: recordings.pack(kept)} if kept else bundle
+
+
+def run_metadata(activities: Sequence[Activity]) -> Json:
+    """What happened in this run, for `axon run` and JupyterLab to read."""
+    results = [each for activity in activities for result in activity.results for each in result.samples]
+    costs = [result.usage.cost for result in results if result.model and not result.replayed]
+    run = {
+        "asked": len(costs),
+        "replayed": sum(result.replayed for result in results),
+        "stale": sum(result.stale for result in results),
+        "cost": sum(filter(None, costs)),
+        "unpriced": costs.count(None),
+    }
+    return {"axon": run}
 
 
 def total() -> float | None:
@@ -71,7 +79,7 @@ def as_shown(recording: Recording) -> Recording:
 
     def shown(entry: Entry) -> Entry:
         is_clipped = entry.kind in ("tool_call", "tool_result")
-        return replace(entry, text=words.clip(entry.text, turn.TOOL_TEXT_LIMIT)) if is_clipped else entry
+        return replace(entry, text=words.clip(entry.text, parts.TOOL_TEXT_LIMIT)) if is_clipped else entry
 
     if recording.turn is None:
         return recording
@@ -116,16 +124,14 @@ class CallsLine:
             self._timer = None
             if self._ended:  # a task that the cell left running
                 self._context.run(self._finished, self._activities)
-            elif hasattr(
-                getattr(get_ipython(), "display_pub", None), "register_hook"
-            ):  # else it is being captured
-                # A loop may make thousands of calls, so only their count is drawn meanwhile.
-                status = next(filter(None, (activity.status for activity in self._activities)), "")
-                done, count = (
-                    sum(each.done for each in self._activities),
-                    words.count(len(self._activities), "call"),
-                )
-                self._context.run(self._output.show, _quiet(status or f"axon: {done:,} of {count} done"))
+            elif not _is_captured():
+                self._context.run(self._output.show, _quiet(self._progress()))
+
+    def _progress(self) -> str:
+        """A loop may make thousands of calls, so only their count is drawn meanwhile."""
+        status = next(filter(None, (activity.status for activity in self._activities)), "")
+        done = sum(activity.done for activity in self._activities)
+        return status or f"axon: {done:,} of {words.count(len(self._activities), 'call')} done"
 
     def show(self, ended: bool) -> None:
         """Runs after every cell, since a runner keeps only the running cell's output."""
@@ -147,6 +153,11 @@ class CallsLine:
             self._output.show_finished(_quiet("axon: the cells below go on from here"), activities)
         elif self._output.is_shown:
             self._output.show(_quiet(""))
+
+
+def _is_captured() -> bool:
+    """`%%capture` replaces the kernel's publisher with one that has no hooks."""
+    return not hasattr(getattr(get_ipython(), "display_pub", None), "register_hook")
 
 
 def _quiet(text: str) -> Json:

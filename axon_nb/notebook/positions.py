@@ -3,7 +3,7 @@
 import os
 import threading
 from collections import Counter
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from pathlib import Path
 from typing import Any
@@ -26,7 +26,8 @@ class Reader:
     def __init__(self, folder: Path, names: Mapping[str, Any]) -> None:
         self._folder, self._names = folder, names
         self._books: dict[Path | None, Book] = {}
-        self._saved: dict[Book, tuple[object, files.Saved]] = {}
+        self._saved: dict[Book, files.Saved] = {}
+        self._signatures: dict[Book, object] = {}
         self._latest: Book | None = None
         self._headless: Book | None = None
         self._runs: Counter[str] = Counter()
@@ -58,11 +59,17 @@ class Reader:
         book = self._latest = self._book(self._path(metadata))
         saved = self._read(book)
         if front in (order := metadata.get("axon", {}).get("cells", ())):
-            if book.cells is saved.cells and saved.cells and saved.cells[0][0].startswith("#"):
-                # The file is of a format without cell ids, so its cells are matched by their order.
+            if book.cells is saved.cells and saved.lacks_ids:  # so its cells are matched by their order
                 ids = [at for at in order if at != front or len(order) == len(saved.cells)]
                 book.cells = [(at, text) for at, (_, text) in zip(ids, saved.cells, strict=False)]
-            return Cell(book, front, source, order, False, True, f"Code cell {order.index(front) + 1}")
+            name = f"Code cell {order.index(front) + 1}"
+            return Cell(book, front, source, order, headless=False, exact=True, name=name)
+        return self._by_saved_order(book, saved, front, source, metadata.get("deletedCells") or ())
+
+    def _by_saved_order(
+        self, book: Book, saved: files.Saved, front: str, source: str, deleted_ids: Sequence[str]
+    ) -> Cell:
+        """For a front end that gives a cell an id of its own, and no order."""
         taken = {cell for other, cell in self._known.items() if other != front}
         same = (cell for cell, text in saved.cells if text == source and cell not in taken)
         cell = front if front in saved.numbers else self._known.get(front)
@@ -70,14 +77,15 @@ class Reader:
             cell = next(same, cell or front)
         is_new, self._known[front] = front not in self._known, cell
         if not saved.cells:
-            return Cell(book, cell, source, None, False)
+            return Cell(book, cell, source, None, headless=False)
         if cell not in saved.numbers and cell not in self._unsaved:
             self._unsaved.append(cell)
-        deleted = {self._known.get(gone, gone) for gone in metadata.get("deletedCells") or ()}
+        deleted = {self._known.get(gone, gone) for gone in deleted_ids}
         self._unsaved = [at for at in self._unsaved if at not in saved.numbers and at not in deleted]
         order = [at for at in (*saved.numbers, *self._unsaved) if at not in deleted]
         notice = UNSAVED if is_new and cell not in saved.numbers else ""
-        return Cell(book, cell, source, order, False, not self._unsaved, _name(saved, cell), notice)
+        exact, name = not self._unsaved, _name(saved, cell)
+        return Cell(book, cell, source, order, headless=False, exact=exact, name=name, notice=notice)
 
     def saved_id(self, request: Json) -> str:
         """The id of a cell that made no call, without reading any file."""
@@ -92,11 +100,12 @@ class Reader:
             inherited = source not in sources and book.path != self._stated_path()
             self._headless = self._book(None) if inherited else book
         book = self._headless
-        saved = self._saved[book][1] if book in self._saved else self._read(book)
+        saved = self._saved.get(book) or self._read(book)
         same = [cell for cell, text in saved.cells if text == source]
         cell = same[self._runs[source]] if self._runs[source] < len(same) else ""
         self._runs[source] += 1
-        return Cell(book, cell, source, list(saved.numbers), True, bool(cell), _name(saved, cell))
+        order = list(saved.numbers)
+        return Cell(book, cell, source, order, headless=True, exact=bool(cell), name=_name(saved, cell))
 
     def _path(self, metadata: Json) -> Path | None:
         if lab := metadata.get("axon"):
@@ -121,29 +130,26 @@ class Reader:
             Path(os.environ.get("PWD", self._folder)) / path,
             self._folder / path.name,
         )
-        return next((place for place in places if place.is_file()), places[0]).resolve()
+        return next(filter(Path.is_file, places), self._folder / path).resolve()
 
     def _book(self, path: Path | None) -> Book:
         if path not in self._books:
             # A notebook whose file has gone from the path that this kernel last saw was renamed.
-            was = (
-                self._latest
-                if self._latest and self._latest.path and not self._latest.path.exists()
-                else None
-            )
+            last = self._latest
+            was = last if last and last.path and not last.path.exists() else None
             self._books[path] = Book(path, path.parent if path else self._folder, was)
         return self._books[path]
 
     def _read(self, book: Book) -> files.Saved:
         signature = book.path and files.signature(book.path)
-        if book not in self._saved or self._saved[book][0] != signature:
+        if book not in self._saved or self._signatures[book] != signature:
             saved = files.read(book.path) if book.path else files.Saved()
             if book in self._saved and not saved.cells and "" in saved.damage:  # it is being written
-                return self._saved[book][1]
-            self._saved[book] = signature, saved
+                return self._saved[book]
+            self._saved[book], self._signatures[book] = saved, signature
             book.cells, book.damage = saved.cells, saved.damage
             book.add(saved.recordings)
-        return self._saved[book][1]
+        return self._saved[book]
 
     @property
     def folder(self) -> Path:

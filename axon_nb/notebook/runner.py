@@ -1,9 +1,11 @@
 """Running a notebook from top to bottom, for `axon run` and `axon record`."""
 
+import itertools
 import json
+import keyword
 import os
 from collections import Counter
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -24,6 +26,7 @@ from axon_nb.notebook import files, lines
 from axon_nb.views import words
 
 INJECTED = "injected-parameters"
+_UNREADABLE = (OSError, ValueError, TypeError, AttributeError, RecursionError, nbformat.ValidationError)
 
 
 def load(path: Path, parameters: Mapping[str, str]) -> NotebookNode:
@@ -31,35 +34,32 @@ def load(path: Path, parameters: Mapping[str, str]) -> NotebookNode:
     try:
         notebook: NotebookNode = nbformat.reads(path.read_text(encoding="utf-8-sig"), as_version=4)
         cells = [cell for cell in notebook.cells if isinstance(cell.source, str) and cell.cell_type]
-    except (
-        OSError,
-        ValueError,
-        TypeError,
-        AttributeError,
-        RecursionError,
-        nbformat.ValidationError,
-    ) as error:
-        raise UsageError(
-            f"{path} cannot be read as a notebook ({error!s:.80}). Give an .ipynb file."
-        ) from None
+    except _UNREADABLE as error:
+        cause = f"{error!s:.80}"
+        raise UsageError(f"{path} cannot be read as a notebook ({cause}). Give an .ipynb file.") from None
     if parameters:
-        if bad := [name for name in parameters if not name.isidentifier()]:
-            raise UsageError(f"{bad[0]!r} is not a variable's name. Write -p NAME VALUE.")
-        values = {name: _value(text) for name, text in parameters.items()}
-        injected = nbformat.v4.new_code_cell("\n".join(f"{name} = {value}" for name, value in values.items()))
+        injected = nbformat.v4.new_code_cell("\n".join(map(_assignment, parameters, parameters.values())))
         injected.metadata.tags = [INJECTED]
         if notebook.nbformat_minor < 5:
             del injected["id"]
-        notebook.cells = cells = [cell for cell in cells if INJECTED not in cell.metadata.get("tags", ())]
-        tagged = (at for at, cell in enumerate(cells, 1) if "parameters" in cell.metadata.get("tags", ()))
+        notebook.cells = cells = [cell for cell in cells if INJECTED not in _tags(cell)]
+        tagged = (at for at, cell in enumerate(cells, 1) if "parameters" in _tags(cell))
         cells.insert(next(tagged, 0), injected)
     return notebook
 
 
-def _value(text: str) -> str:
-    """Python for a value on the command line. `1,2` is text; a tuple is written `(1, 2)`."""
+def _assignment(name: str, text: str) -> str:
+    """Python for a parameter on the command line. `1,2` is text; a tuple is written `(1, 2)`."""
+    if not name.isidentifier() or keyword.iskeyword(name):
+        raise UsageError(f"{name!r} is not a variable's name. Write -p NAME VALUE.")
     value = lines.literal(text)
-    return repr(text if isinstance(value, tuple) and not text.startswith("(") else value)
+    if isinstance(value, tuple) and not text.startswith("("):
+        value = text
+    return f"{name} = {value!r}"
+
+
+def _tags(cell: NotebookNode) -> Sequence[str]:
+    return list(cell.metadata.get("tags", ()))
 
 
 def execute(path: Path, notebook: NotebookNode, forced: Mapping[str, str], keep_going: bool = False) -> None:
@@ -75,14 +75,13 @@ def execute(path: Path, notebook: NotebookNode, forced: Mapping[str, str], keep_
         if cell.cell_type == "code":
             cell.outputs, cell.execution_count = [], None
     total = sum(cell.cell_type == "code" and bool(cell.source.strip()) for cell in notebook.cells)
+    encryption = "auto" if zmq.has("curve") else "disabled"
     with tqdm(total=total, desc=path.name, unit="cell", disable=None, leave=False) as progress:
         client = NotebookClient(
             notebook,
             allow_errors=keep_going,
             record_timing=False,
-            config=Config(
-                {"KernelManager": {"transport_encryption": "auto" if zmq.has("curve") else "disabled"}}
-            ),
+            config=Config({"KernelManager": {"transport_encryption": encryption}}),
             resources={"metadata": {"path": str(path.resolve().parent)}},
             on_cell_executed=lambda **_: progress.update(),
         )
@@ -102,15 +101,16 @@ def execute(path: Path, notebook: NotebookNode, forced: Mapping[str, str], keep_
 
 def errors(notebook: NotebookNode, expected: bool = True) -> Iterator[str]:
     """A line for each cell that failed; with `expected`, also those tagged `raises-exception`."""
-    saved = (cell for cell in notebook.cells if INJECTED not in cell.metadata.get("tags", ()))
-    for number, cell in enumerate(saved, 1):
+    numbers = itertools.count(1)
+    for cell in notebook.cells:
+        name = "The cell that sets the parameters" if INJECTED in _tags(cell) else f"Cell {next(numbers)}"
         for output in cell.get("outputs", ()):
             if output.output_type != "error":
                 continue
             if output.ename == "ReplayMiss":
                 yield output.evalue if expected else output.evalue.splitlines()[0]
-            elif expected or "raises-exception" not in cell.metadata.get("tags", ()):
-                yield f"Cell {number} failed with {output.ename}: {output.evalue}"
+            elif expected or "raises-exception" not in _tags(cell):
+                yield f"{name} failed with {output.ename}: {output.evalue}"
 
 
 def summary(notebook: NotebookNode) -> str:
@@ -124,22 +124,15 @@ def summary(notebook: NotebookNode) -> str:
 
 
 def save(notebook: NotebookNode, path: Path, no_input: bool) -> None:
-    if path.suffix == ".html":
-        from nbconvert import HTMLExporter
-
-        hidden = dict.fromkeys(("exclude_input", "exclude_input_prompt", "exclude_output_prompt"), no_input)
-        text, _ = HTMLExporter(**hidden).from_notebook_node(notebook, {"metadata": {"name": path.stem}})
-    else:
-        for cell in notebook.cells:
-            if no_input and cell.cell_type == "code":
-                cell.metadata.setdefault("jupyter", {})["source_hidden"] = True
-        text = nbformat.writes(notebook) + "\n"
-    files.write_whole(path, text)
+    for cell in notebook.cells:
+        if no_input and cell.cell_type == "code":
+            cell.metadata.setdefault("jupyter", {})["source_hidden"] = True
+    files.write_whole(path, nbformat.writes(notebook) + "\n")
 
 
 def run_key(notebook: NotebookNode) -> str:
     """Tells parameter sets apart without spelling out their values."""
-    injected = (cell.source for cell in notebook.cells if INJECTED in cell.metadata.get("tags", ()))
+    injected = (cell.source for cell in notebook.cells if INJECTED in _tags(cell))
     return digest(sorted(line for source in injected for line in source.splitlines()))[:8]
 
 

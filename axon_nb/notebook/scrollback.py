@@ -11,7 +11,7 @@ from axon_nb.core.errors import UsageError
 from axon_nb.core.turns import Json
 
 MAX_DISPLAYS = 20
-_OURS = re.compile(r"^[ \t]*%axon\b.*\n?", re.MULTILINE)
+_COMMANDS = re.compile(r"^[ \t]*%axon\b.*\n?", re.MULTILINE)
 
 
 class Scrollback:
@@ -29,15 +29,9 @@ class Scrollback:
 
     def _see(self, message: Json) -> Json:
         data = message["content"].get("data", {})
-        is_ours = str(data.get("text/html", "")).startswith('<div class="ax')
-        if (
-            message["header"]["msg_type"] == "display_data"
-            and not is_ours
-            and len(self._displays) < MAX_DISPLAYS
-        ):
-            self._displays.append(
-                {"output_type": "display_data", "data": {"text/plain": data.get("text/plain", "")}}
-            )
+        is_display = message["header"]["msg_type"] == "display_data"
+        if is_display and not _is_ours(data) and len(self._displays) < MAX_DISPLAYS:
+            self._displays.append(_as_text("display_data", data))
         return message
 
     def _keep(self, result: Any) -> None:
@@ -50,24 +44,16 @@ class Scrollback:
             self._cells[key] = cell = self._cell(code, result.execution_count, displays)
             if error := result.error_before_exec or result.error_in_exec:
                 self._failed, self._error = code, _traceback(error)
-                cell["outputs"].append({"output_type": "stream", "name": "stderr", "text": self._error})
+                cell["outputs"].append(_stream("stderr", self._error))
 
     def _cell(self, code: str, count: int, displays: Sequence[Json] = ()) -> Json:
         outputs: list[Json] = []
         for kept in self._shell.history_manager.outputs.get(count, ()):
             if kept.output_type == "out_stream" and "%load_ext" not in code:  # "already loaded", at times
-                outputs.append({"output_type": "stream", "name": "stdout", "text": kept.bundle["stream"]})
-            elif kept.output_type == "execute_result" and '<div class="ax' not in kept.bundle.get(
-                "text/html", ""
-            ):
-                outputs.append(
-                    {
-                        "output_type": "execute_result",
-                        "data": {"text/plain": kept.bundle.get("text/plain", "")},
-                    }
-                )
-        code = _OURS.sub("", code)  # `%axon config` may hold a key
-        return {"cell_type": "code", "source": code, "outputs": [*outputs, *displays]}
+                outputs.append(_stream("stdout", kept.bundle["stream"]))
+            elif kept.output_type == "execute_result" and not _is_ours(kept.bundle):
+                outputs.append(_as_text("execute_result", kept.bundle))
+        return _code_cell(code, [*outputs, *displays])
 
     def above(self, order: Sequence[str] | None) -> str:
         """`order` is the ids of the cells above, where the front end gives them."""
@@ -82,10 +68,25 @@ class Scrollback:
 
         if not self._failed:
             raise UsageError("No cell has failed since axon_nb was loaded. Run the failing cell first.")
-        output = {"output_type": "stream", "name": "stderr", "text": self._error}
-        return hide(
-            notebook_text([{"cell_type": "code", "source": _OURS.sub("", self._failed), "outputs": [output]}])
-        )
+        return hide(notebook_text([_code_cell(self._failed, [_stream("stderr", self._error)])]))
+
+
+def _code_cell(code: str, outputs: list[Json]) -> Json:
+    """It has no `%axon` lines, as `%axon config` may hold a key."""
+    return {"cell_type": "code", "source": _COMMANDS.sub("", code), "outputs": outputs}
+
+
+def _stream(name: str, text: str) -> Json:
+    return {"output_type": "stream", "name": name, "text": text}
+
+
+def _as_text(output_type: str, data: Json) -> Json:
+    return {"output_type": output_type, "data": {"text/plain": data.get("text/plain", "")}}
+
+
+def _is_ours(data: Json) -> bool:
+    """In Lab, a live view has an element of its own around it."""
+    return str(data.get("text/html", "")).startswith(('<div class="ax ', "<axon-output "))
 
 
 def _traceback(error: BaseException) -> str:

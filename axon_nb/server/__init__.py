@@ -4,7 +4,6 @@ import asyncio
 import json
 import re
 from concurrent.futures import ThreadPoolExecutor
-from importlib import import_module
 from typing import Any
 
 from jupyter_server.auth.decorator import authorized
@@ -26,24 +25,24 @@ class Handler(APIHandler):
     @web.authenticated
     @authorized
     async def get(self, route: str) -> None:
-        await self._serve(
-            "READS", route, {name: self.get_argument(name, strip=False) for name in self.request.arguments}
-        )
+        query = {name: self.get_argument(name, strip=False) for name in self.request.arguments}
+        await self._serve(route, query, writes=False)
 
     @web.authenticated
     @authorized
     async def post(self, route: str) -> None:
-        await self._serve("WRITES", route, self._body())
+        await self._serve(route, self._body(), writes=True)
 
     def _body(self) -> dict[str, Any]:
         if not isinstance(body := self.get_json_body(), dict):
             raise web.HTTPError(400, "The body must be a JSON object.")
         return body
 
-    async def _serve(self, table: str, route: str, given: dict[str, Any]) -> None:
+    async def _serve(self, route: str, given: dict[str, Any], writes: bool) -> None:
         def work() -> bytes:
-            routes = import_module("axon_nb.server.routes")
-            if not (serve := getattr(routes, table).get(route)):
+            from axon_nb.server import routes
+
+            if not (serve := (routes.WRITES if writes else routes.READS).get(route)):
                 raise web.HTTPError(404, f"There is no such route for {self.request.method}.")
             found = serve(routes.Server(self.settings["server_root_dir"]), given)
             return json.dumps(found, ensure_ascii=False).encode(errors="replace")
@@ -65,7 +64,7 @@ class ViewHandler(Handler):
     @web.authenticated
     @authorized("read")  # type: ignore[untyped-decorator]
     async def post(self, route: str) -> None:
-        await self._serve("READS", route, self._body())
+        await self._serve(route, self._body(), writes=False)
 
 
 def _load_jupyter_server_extension(app: ServerApp) -> None:

@@ -66,9 +66,8 @@ def _timeline(server: Server, given: Json) -> Json:
 
 
 def _diff(server: Server, given: Json) -> Json:
-    left, right = (
-        server.browser.thread(text(given, k) or text(given, "thread")) for k in ("thread", "other")
-    )
+    left = server.browser.thread(text(given, "thread"))
+    right = server.browser.thread(text(given, "other") or left.id)
     return compared(left, text(given, "a"), right, text(given, "b")).to_json()
 
 
@@ -79,20 +78,20 @@ def _cells(server: Server, given: Json) -> list[Json]:
 
 
 def _alternatives(server: Server, given: Json) -> Json:
-    from axon_nb.notebook.outputs import Output
-
-    class Saved(Output):
-        def show(self, bundle: Json, metadata: Json | None = None) -> None:
-            self.output = {"output_type": "display_data", "data": bundle, "metadata": metadata}
+    from axon_nb.notebook import outputs
 
     found, answers = server.alternatives(given), []
     for turn_id in found.answers:
-        activity, saved = found.activity(turn_id), Saved()
+        activity = found.activity(turn_id)
         result = activity.results[0]
         source = result.turn.meta["source"]
         quiet = "--quiet" in source.partition("\n")[0].split()
-        saved.show_finished(turn.answer(result, quiet=quiet), [activity])
-        answers.append({"turn": turn_id, "source": source, "output": saved.output})
+        output = {
+            "output_type": "display_data",
+            "data": outputs.with_recordings(turn.answer(result, quiet=quiet), [activity]),
+            "metadata": outputs.run_metadata([activity]),
+        }
+        answers.append({"turn": turn_id, "source": source, "output": output})
     shown = text(given, "turn")
     current = list(found.answers).index(shown) if shown in found.answers else None
     return {"thread": found.thread_id, "current": current, "alternatives": answers}

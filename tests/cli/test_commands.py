@@ -1,4 +1,5 @@
 import json
+import os
 import stat
 import sys
 from pathlib import Path
@@ -6,7 +7,7 @@ from pathlib import Path
 import pytest
 
 from axon_nb import axon, settings
-from tests.support.kernels import cli
+from tests.support.kernels import cli, write_notebook
 
 
 def test_ask_reads_a_pipe_and_keeps_stdout_clean(model):
@@ -18,13 +19,31 @@ def test_ask_reads_a_pipe_and_keeps_stdout_clean(model):
     assert (len(model.said()), model.requests[-1]["seed"]) == (3, 4)
 
 
-def test_errors_are_short_and_fail(model, monkeypatch):
+@pytest.mark.parametrize(
+    ("command", "unneeded"),
+    [
+        ("--help", {"axon_nb.settings", "axon_nb.store", "axon_nb.threads", "axon_nb.views"}),
+        ("threads", {"axon_nb.threads.books", "axon_nb.agent", "axon_nb.notebook", "duckdb", "asyncio"}),
+    ],
+)
+def test_quick_commands_import_little(command, unneeded):
+    log = cli(command, env=os.environ | {"PYTHONPROFILEIMPORTTIME": "1"}).stderr
+    imported = {line.rpartition("|")[2].strip() for line in log.splitlines()}
+    assert "click" in imported and not imported & unneeded
+
+
+def test_errors_are_short_and_fail(model):
+    write_notebook("fine.ipynb")
+    axon.library.save("plan", "text")
     Path("broken.ipynb").write_text("{")
     for args, said in {
         ("ask",): "prompt is empty",
         ("diff",): "no threads yet",
         ("branches", "nope"): "no thread 'nope'",
         ("run", "broken.ipynb"): "cannot be read as a notebook",
+        ("run", "fine.ipynb", "-p", "class", "1"): "not a variable's name",
+        ("run", "fine.ipynb", "-p", "x", "1e999"): "sets the parameters failed",
+        ("library", "export", "plan", "-o", "fine.ipynb/plan.md"): "Cannot write",
         ("config", "bugdet=1"): "Did you mean 'budget'",
     }.items():
         failed = cli(*args, check=False)

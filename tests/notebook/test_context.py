@@ -48,6 +48,12 @@ def test_above_and_fix_replay_in_any_runner(model, notebook):
     assert "2 replayed" in cli("run", book.save(), "--check").stdout
 
 
+def test_above_leaves_out_a_live_view(model, notebook):
+    axon.thread("other").append("elsewhere")
+    notebook("display(axon.thread('other'))", ask("Why?", "--above")).run_all()
+    assert "display(axon" in model.said()[0][1] and "elsewhere" not in model.said()[0][1]
+
+
 def test_a_schema_gives_objects_and_typed_columns_on_replay_too(model, notebook):
     model.default = lambda request: (
         Reply(status=400) if "bad" in request.said[-1][1] else '{"label": "a", "score": 3}'
@@ -116,6 +122,9 @@ def test_notes_in_cells_count_in_the_hash(model, notebook):
     assert "4%" in model.said()[0][1] and "4%" in book.add("%axon context t")
     book.add("%axon notes t --edit")
     assert book.inserted == ['%%axon thread="t" --notes\n- The rate is 4%.']
+    axon.thread('my "t" x').set_notes("Mine")
+    book.add("""%axon notes 'my "t" x' --edit""")
+    assert book.inserted == ['%%axon thread="my \\"t\\" x" --notes\nMine']
     book.cells[1].source = ask("- The rate is 5%.", "thread=t --notes")
     book.run_all()
     assert len(model.requests) == 2 and "4%" not in str(model.said())

@@ -55,6 +55,11 @@ def test_words():
     ]
 
 
+def test_each_unclosed_quote_is_a_word_and_its_search_ends_at_the_next():
+    assert lines.words("“a “b c”") == ["“a", "b c"]
+    assert lines.words("“a " * 300_000) == ["“a"] * 300_000
+
+
 @given(
     st.lists(st.sampled_from([*"ab =-,#\\'\"“”[(1", "--", "thread", "fresh"]) | st.text(max_size=2)).map(
         "".join

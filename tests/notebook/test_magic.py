@@ -1,13 +1,25 @@
 import json
 import subprocess
 import sys
+import threading
 import time
+from pathlib import Path
 
 import pytest
 
 from axon_nb import axon
 from tests.support.kernels import ask, recordings_of
 from tests.support.servers import Reply
+from tests.support.stores import wait_until
+
+# Leaves a file once some of a reply has arrived, which a Python call shows in no output.
+NOTE_ARRIVAL = """
+from axon_nb.core.draft import Draft
+def add(self, delta, real=Draft.add):
+    real(self, delta)
+    if delta.text == "partial": open("arrived", "w").close()
+Draft.add = add
+"""
 
 
 def test_the_body_and_options_arrive_as_written(model, notebook):
@@ -52,11 +64,15 @@ def test_mistakes_fail_the_cell_in_a_line_or_two(model, notebook, monkeypatch):
 
 
 def test_text_shows_early_and_updates_are_throttled(model, notebook):
-    book = notebook()
-    model.script(Reply(["one ", "two ", "three"], delay=0.4), Reply(["x"] * 20_000))
-    book.add(ask("slow"))
-    shown = [m["content"]["data"]["text/plain"] for m in book.messages if "display_data" in m["msg_type"]]
-    assert any("one" in text and "three" not in text for text in shown)
+    book, seen = notebook(), threading.Event()
+    model.script(Reply(["one ", "two"], gate=seen), Reply(["x"] * 20_000))
+
+    def watch(message):
+        text = message["content"].get("data", {}).get("text/plain", "")
+        if "one" in text and "two" not in text:
+            seen.set()
+
+    assert "one two" in book.add(ask("slow"), on_message=watch) and seen.is_set()
     started = time.monotonic()
     book.add(ask("long"))
     assert len(book.messages) < 10 + 10 * (time.monotonic() - started)
@@ -74,16 +90,15 @@ def test_text_shows_early_and_updates_are_throttled(model, notebook):
     ],
 )
 def test_interrupt_keeps_the_partial_text(model, notebook, source):
-    book, stopped = notebook(), []
+    book = notebook()
+    book.add(NOTE_ARRIVAL)
     model.script(Reply("partial", fault="hang"))
     cell = book.insert(source)
 
     def interrupt(message):
         if message["msg_type"] == "execute_input":
-            while not model.requests:
-                time.sleep(0.05)
-            time.sleep(0.5)
-            stopped.append(book.manager.interrupt_kernel())
+            wait_until(Path("arrived").exists, 60)
+            book.manager.interrupt_kernel()
 
     said = book.run(cell, check=False, on_message=interrupt)
     assert "interrupted" in said and "error" in [output.output_type for output in book.cells[cell].outputs]

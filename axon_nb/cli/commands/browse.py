@@ -47,7 +47,6 @@ def diff(thread: str | None, a: str | None, b: str | None, other: str | None, as
 @output.json_option
 def timeline(thread: str | None, limit: int, as_json: bool, **asked: object) -> None:
     """Show a thread's turns and branches, newest first."""
-    from axon_nb.notebook import formatters
     from axon_nb.threads.browsing import Browser
     from axon_nb.views import log
 
@@ -58,7 +57,7 @@ def timeline(thread: str | None, limit: int, as_json: bool, **asked: object) -> 
         return output.show_json(found)
     still = log.bundle(found, f"Older turns: --start {found['older']}")
     state = {"view": "timeline", "thread": handle.id, **asked}
-    return output.show(formatters.live(browser, lambda: state, still) if output.in_kernel() else still)
+    return output.show_view(browser, state, still)
 
 
 @click.command(context_settings={"ignore_unknown_options": True, "help_option_names": ["--help"]})
@@ -71,13 +70,11 @@ def search(text: tuple[str, ...], limit: int, as_json: bool) -> None:
     The text is literal, and its case does not matter.
     """
     from axon_nb import settings
-    from axon_nb.notebook import formatters
     from axon_nb.threads.browsing import Browser
-    from axon_nb.views import log
+    from axon_nb.views import hits
 
     browser, query = Browser(settings.store()), " ".join(text)
-    hits = browser.search(query, limit)
+    found = browser.search(query, limit)
     if as_json:
-        return output.show_json(hits)
-    still, state = log.hits(hits, query, limit), {"view": "search", "text": query}
-    return output.show(formatters.live(browser, lambda: state, still) if output.in_kernel() else still)
+        return output.show_json(found)
+    return output.show_view(browser, {"view": "search", "text": query}, hits.bundle(found, query, limit))

@@ -43,7 +43,8 @@ def _checked(name: str, text: str, save: bool) -> Any:
         if text:
             settings.check(name, text, "as given")
         return text or None
-    if hint := suggest(name, settings.KNOWN) if "_" not in name or save else "":
+    # A name with an underscore may be a model setting, which the check below knows.
+    if (save or "_" not in name) and (hint := suggest(name, settings.KNOWN)):
         raise UsageError(f"{name!r} is not a setting.{hint}")
     if save:
         raise UsageError(
@@ -67,12 +68,12 @@ def _row(name: str) -> dict[str, Any]:
         value = settings.store()
     elif name == "author":
         value = settings.author()
-    if value and name in (*settings.SECRETS, "store", "base_url"):
-        value = (
-            "(set)"
-            if name in settings.SECRETS
-            else shown(value).partition("?" if name == "base_url" else "\0")[0]
-        )
+    if value and name in settings.SECRETS:
+        value = "(set)"
+    elif value and name == "store":
+        value = shown(value)
+    elif value and name == "base_url":
+        value, _, _ = shown(value).partition("?")  # a query may hold a key
     return {"setting": name, "value": value, "from": origin}
 
 
@@ -83,25 +84,19 @@ def cost(as_json: bool) -> None:
     from axon_nb import settings
     from axon_nb.threads.api import axon
     from axon_nb.views import words
+    from axon_nb.views.table import table
 
-    found = axon.threads()
+    sums = ("turns", "cost", "unpriced")
+    found = [{key: thread[key] for key in ("name", *sums)} for thread in axon.threads()]
     if as_json:
-        return output.show_json(
-            [{key: t[key] for key in ("name", "turns", "cost", "unpriced")} for t in found]
-        )
-    found.append(
-        {"name": "all threads", **{key: sum(t[key] for t in found) for key in ("turns", "cost", "unpriced")}}
-    )
-    output.listing(
-        found,
-        False,
-        ("thread", "turns", "cost"),
-        lambda t: [t["name"], t["turns"], words.total(t["cost"], t["unpriced"])],
-    )
+        output.show_json(found)
+        return
+    found.append({"name": "all threads"} | {key: sum(t[key] for t in found) for key in sums})
+    rows = [(t["name"], t["turns"], words.total(t["cost"], t["unpriced"])) for t in found]
+    output.show(table(("thread", "turns", "cost"), rows))
     if output.shell():
         spent = words.total(axon.spent.cost, axon.spent.unpriced)
         output.say(f"This kernel has spent {spent}, of a budget of {words.cost(settings.budget())}.")
-    return None
 
 
 @click.command()

@@ -52,8 +52,11 @@ def notes(thread: str | None, branch: str, history: bool, as_json: bool, **chang
     if sum(value not in (None, False) for value in change.values()) > 1:
         raise UsageError("Give one of --add, --set and --edit.")
     if change["edit"] and output.in_kernel():
-        where = f'thread="{handle.name}"' + f' branch="{branch}"' * (branch != "main")
-        return output.shell().set_next_input(f"%%axon {where} --notes\n{handle.notes}")  # type: ignore[no-any-return]
+        on = "" if branch == "main" else f" branch={words.quoted(branch)}"
+        output.shell().set_next_input(
+            f"%%axon thread={words.quoted(handle.name)}{on} --notes\n{handle.notes}"
+        )
+        return None
     if change["edit"]:
         change["whole"] = click.edit(handle.notes, extension=".md")
     if change["add"] is not None:

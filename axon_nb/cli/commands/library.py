@@ -1,6 +1,7 @@
 """The library of artifacts, memories, skills and rubrics."""
 
 import sys
+from contextlib import suppress
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -43,7 +44,6 @@ def library(context: click.Context, search: str, kind: str | None, page: int, as
     if as_json:
         return output.show_json(shelves().list(search, kind=kind, limit=PAGE, offset=start))
     from axon_nb import settings
-    from axon_nb.notebook import formatters
     from axon_nb.threads.books import current_project
     from axon_nb.threads.browsing import Browser
     from axon_nb.threads.library import browsing
@@ -53,7 +53,7 @@ def library(context: click.Context, search: str, kind: str | None, page: int, as
     found = browsing.page(browser, here, search, kind or "", PAGE + 1, start)
     still = artifacts.listing(found[:PAGE], f"Older items: --page {page + 1}" if found[PAGE:] else "")
     state = {"view": "library", "project": here, "text": search, "kind": kind, "start": start}
-    return output.show(formatters.live(browser, lambda: state, still) if output.in_kernel() else still)
+    return output.show_view(browser, state, still)
 
 
 @library.command()
@@ -120,7 +120,9 @@ def save(name: str, source: str, thread: str | None, **facts: Any) -> None:
         value = output.thread_named(thread).turn(source)
     else:
         raise UsageError(f"{source!r} is no file or variable. For an answer, give its turn and --thread.")
-    saved(shelves().save(name, value, **facts, **({"thread": thread} if thread else {})))
+    if thread:
+        facts["thread"] = thread
+    saved(shelves().save(name, value, **facts))
 
 
 @library.command("export")
@@ -144,7 +146,8 @@ def write(name: str, path: Path) -> None:
         if not all(file.is_relative_to(path.resolve()) for file in files):
             raise UsageError(f"{name} names a file outside its folder, so nothing was written.")
     for file, data in files.items():
-        file.parent.mkdir(parents=True, exist_ok=True)
+        with suppress(OSError):  # the write then fails, and says why
+            file.parent.mkdir(parents=True, exist_ok=True)
         write_whole(file, data)
     output.say(f"Wrote {path}")
 

@@ -3,12 +3,15 @@
 import io
 import sys
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import click
 
 from axon_nb.cli import output
 from axon_nb.core.errors import AxonError, UsageError
+
+if TYPE_CHECKING:
+    from nbformat import NotebookNode
 
 _notebook = click.argument(
     "path", metavar="NOTEBOOK", type=click.Path(exists=True, dir_okay=False, path_type=Path)
@@ -43,11 +46,10 @@ def ask(prompt: tuple[str, ...], more: tuple[str, ...], as_json: bool, **named: 
 
     options = {name: value for name, value in named.items() if value is not None}
     options |= lines.typed({name: text for name, _, text in (option.partition("=") for option in more)})
-    single = options.get("n", 1) == 1 and "," not in options.get("model", "")
+    single = lines.is_single(options)
     written, piped = " ".join(prompt), _piped()
-    site, work = axon.start(
-        Template(written, raw=True, after="\n\n" * bool(written and piped) + piped), options
-    )
+    gap = "\n\n" if written and piped else ""
+    site, work = axon.start(Template(written, raw=True, after=gap + piped), options)
     if not as_json:
         terminal.run(work, site.activity, sys.stderr, single)
         return
@@ -83,8 +85,11 @@ def _piped() -> str:
 )
 @_parameters
 @click.option("--no-input", is_flag=True, help="Hide the code in the output.")
+@click.option("--online", is_flag=True, help="Let an .html page load scripts and images from the network.")
 @click.option("--check", is_flag=True, help="Only check that every call has a recording. Nothing changes.")
-def run(path: Path, mode: str | None, out: Path | None, parameters: Any, no_input: bool, check: bool) -> None:
+def run(
+    path: Path, mode: str | None, out: Path | None, parameters: Any, no_input: bool, online: bool, check: bool
+) -> None:
     """Run a notebook, replaying what it can.
 
     It is saved in place, unless -o or -p is given, and only if every cell succeeds.
@@ -99,25 +104,45 @@ def run(path: Path, mode: str | None, out: Path | None, parameters: Any, no_inpu
         )
     notebook = runner.load(path, dict(parameters))
     if check:
-        from tempfile import TemporaryDirectory
-
-        from axon_nb.store import connect
-
-        with TemporaryDirectory(prefix="axon-") as folder:
-            store = str(Path(folder).resolve() / "check.duckdb")
-            try:
-                runner.execute(path, notebook, {"store": store, "mode": mode or "replay"}, keep_going=True)
-            finally:
-                connect(store).close()
-        if problems := list(runner.errors(notebook, expected=False)):
-            remedy = "Run the notebook and save it, or use `axon record`."
-            raise AxonError("\n".join([f"{path.name} does not replay by itself. {remedy}", *problems]))
+        _check(path, notebook, mode or "replay")
+        output.say(f"{path}: {runner.summary(notebook)}")
+        return
+    runner.execute(path, notebook, {"mode": mode} if mode else {})
+    unsaved = ""
+    if out and out.suffix == ".html":
+        _write_page(notebook, path, out, no_input, online)
+    elif out or not parameters:
+        runner.save(notebook, out or path, no_input)
     else:
-        runner.execute(path, notebook, {"mode": mode} if mode else {})
-        if out or not parameters:
-            runner.save(notebook, out or path, no_input)
-    unsaved = " (not saved: give -o)" if parameters and not (out or check) else ""
+        unsaved = " (not saved: give -o)"
     output.say(f"{out or path}: {runner.summary(notebook)}{unsaved}")
+
+
+def _check(path: Path, notebook: "NotebookNode", mode: str) -> None:
+    """Run on an empty store, as a reader would."""
+    from tempfile import TemporaryDirectory
+
+    from axon_nb.notebook import runner
+    from axon_nb.store import connect
+
+    with TemporaryDirectory(prefix="axon-") as folder:
+        store = str(Path(folder).resolve() / "check.duckdb")
+        try:
+            runner.execute(path, notebook, {"store": store, "mode": mode}, keep_going=True)
+        finally:
+            connect(store).close()
+    if problems := list(runner.errors(notebook, expected=False)):
+        remedy = "Run the notebook and save it, or use `axon record`."
+        raise AxonError("\n".join([f"{path.name} does not replay by itself. {remedy}", *problems]))
+
+
+def _write_page(notebook: "NotebookNode", path: Path, out: Path, no_input: bool, online: bool) -> None:
+    from axon_nb.notebook import files, report
+
+    text = report.html(notebook, path.resolve().parent, out.stem, no_input=no_input, online=online)
+    files.write_whole(out, text)
+    if not online and report.may_need_network(text):
+        output.say("The page loads nothing from the network. If a chart or image is missing, add --online.")
 
 
 @click.command()

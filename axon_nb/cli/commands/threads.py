@@ -1,9 +1,13 @@
 """Listing, branching and erasing."""
 
+from pathlib import Path
+from typing import Any
+
 import click
 
 from axon_nb.cli import output
 from axon_nb.cli.output import thread_named
+from axon_nb.core.errors import UsageError
 
 
 @click.command()
@@ -16,20 +20,29 @@ def threads(everywhere: bool, as_json: bool) -> None:
     from axon_nb import settings
     from axon_nb.store import connect
     from axon_nb.store.ops.threads import listing
-    from axon_nb.threads.books import current_project
     from axon_nb.views import words
 
-    output.listing(
-        connect(settings.store()).run(listing, None if everywhere else current_project().locator),
-        as_json,
-        [*["project"] * everywhere, "thread", "turns", "branches", "cost", "updated"],
-        lambda t: [
-            *[t["project"]] * everywhere,
-            *(t["name"], t["turns"], t["branches"], words.total(t["cost"], t["unpriced"])),
-            words.when(datetime.fromisoformat(t["updated"])),
-        ],
-        "No threads yet. Ask something with %%axon or `axon ask`.",
-    )
+    def row(thread: dict[str, Any]) -> list[object]:
+        cost = words.total(thread["cost"], thread["unpriced"])
+        updated = words.when(datetime.fromisoformat(thread["updated"]))
+        values = [thread["name"], thread["turns"], thread["branches"], cost, updated]
+        return [thread["project"], *values] if everywhere else values
+
+    found = connect(settings.store()).run(listing, None if everywhere else _project_locator())
+    columns = ["thread", "turns", "branches", "cost", "updated"]
+    empty = "No threads yet. Ask something with %%axon or `axon ask`."
+    output.listing(found, as_json, ["project", *columns] if everywhere else columns, row, empty)
+
+
+def _project_locator() -> str:
+    """The program has no notebook to ask for its folder, and starts sooner without that code."""
+    from axon_nb.threads import projects
+
+    if output.shell() is None:
+        return projects.containing(Path.cwd()).locator
+    from axon_nb.threads.books import current_project
+
+    return current_project().locator
 
 
 @click.command()
@@ -89,7 +102,7 @@ def fork(thread: str, name: str, at: str | None) -> None:
 @click.argument("line", metavar="BRANCH_OR_TURN")
 def select(thread: str, line: str) -> None:
     """Move main to another line."""
-    output.say(f"main is at {(thread_named(thread).select(line).find() or 'root')[:8]}.")
+    _say_tip(thread_named(thread).select(line).find())
 
 
 @click.command()
@@ -98,7 +111,11 @@ def select(thread: str, line: str) -> None:
 @click.option("--to", metavar="TURN", help="Go back to this turn.")
 def rewind(thread: str, by: int, to: str | None) -> None:
     """Move main back, and keep the turns after it as a branch."""
-    output.say(f"main is at {(thread_named(thread).rewind(to or by).find() or 'root')[:8]}.")
+    _say_tip(thread_named(thread).rewind(to or by).find())
+
+
+def _say_tip(turn_id: str | None) -> None:
+    output.say(f"main is at {(turn_id or 'root')[:8]}.")
 
 
 @click.command()
@@ -136,8 +153,6 @@ def redact(thread: str, turn: str, yes: bool) -> None:
 @output.yes_option
 def delete(thread: str, yes: bool) -> None:
     """Erase a thread for good."""
-    from axon_nb.core.errors import UsageError
-
     try:
         handle = thread_named(thread)
     except UsageError as missing:  # deleting twice is no error

@@ -15,6 +15,13 @@ def _is_watched(as_json: bool) -> bool:
     return not as_json and (output.in_kernel() or sys.stderr.isatty())
 
 
+def _show(report: object, as_json: bool) -> None:
+    if as_json:
+        output.show_json(vars(report))
+    else:
+        output.say(report)
+
+
 @click.command("import")
 @click.argument("path", metavar="FILE")
 @_restore
@@ -29,7 +36,7 @@ def import_(path: str, restore: bool, trust: bool, as_json: bool) -> None:
     from axon_nb.interop.importing import import_file
 
     report = import_file(path, restore=restore, trust=trust, progress=_is_watched(as_json))
-    output.show_json(vars(report)) if as_json else output.say(report)
+    _show(report, as_json)
 
 
 @click.command()
@@ -57,8 +64,9 @@ def export(
         raise UsageError("Name threads or give --all, not both.")
     if everything:
         threads = tuple(thread["id"] for thread in reversed(axon.threads()))
-        with suppress(UsageError):  # only the lossless format can hold the library
-            threads += (axon.find(LIBRARY).id,) * ((form or out.rpartition(".")[2]) == "jsonl")
+        if (form or out.rpartition(".")[2]) == "jsonl":  # only the lossless format can hold the library
+            with suppress(UsageError):
+                threads += (axon.find(LIBRARY).id,)
     output.say(exporting.export(threads or [axon.find()], out, format=form, branches=branches))
 
 
@@ -85,8 +93,8 @@ def copy(stores: tuple[str, ...], name: str | None, restore: bool, as_json: bool
 
     if len(stores) not in (1, 2):  # click's own message would repeat an argument, and its password
         raise UsageError("Name the store to copy to, or the source and then the target.")
-    source = stores[0] if stores[1:] else None
+    source = stores[0] if len(stores) == 2 else None
     report = copy_project(
         stores[-1], source=source, name=name, restore=restore, progress=_is_watched(as_json)
     )
-    output.show_json(vars(report)) if as_json else output.say(report)
+    _show(report, as_json)

@@ -7,7 +7,9 @@ import { bytesToHex, utf8ToBytes } from '@noble/hashes/utils.js';
 const MIME = 'application/vnd.axon.turn+json';
 const MAGIC = /^\s*%%axon(?!\S)(.*)/;
 const FRESH = /\s--fresh(?!\S)/g;
-const OPTION = /\s#.*|(?:--(thread|branch|into)\s+|\b(\w+)\s*=\s*)("(?:\\"|[^"])*"|'[^']*'|“[^”]*”|\S+)/g;
+/** Text that could reach a thread: it calls something, or has a magic that does more than load. */
+const MAY_CALL = /\(|%(?!load_ext)/;
+const OPTION = /\s#.*|(?:--(thread|branch|into)\s+|\b(\w+)\s*=\s*)("(?:\\"|[^"])*"|'[^']*'|“[^“”]*”|\S+)/g;
 
 /** One call of a recording. The execution thread has the name "". */
 export interface Call {
@@ -29,6 +31,8 @@ export interface Reading {
   shown?: Call;
   run?: { asked?: number; stale?: number };
   edited: boolean;
+  /** A Python cell that may have calls which its outputs do not show: it was cleared, or is yet to finish. */
+  unseen?: boolean;
 }
 
 /** Where `%%axon` begins in a cell's text, or -1. */
@@ -44,7 +48,10 @@ export function unquoted(value = ''): string {
   return /^["'“]/.test(value) ? value.slice(1, -1).replaceAll('\\"', '"') : value;
 }
 
-/** Gives what `source_hash` in axon_nb/core/hashing.py gives. The browser's own SHA-256 needs HTTPS. */
+/**
+ * Gives what `source_hash` in axon_nb/core/hashing.py gives. It is repeated here since a recording holds only
+ * the hash, and an edit must be marked with no kernel or server to ask. The browser's own SHA-256 needs HTTPS.
+ */
 function sourceHash(source: string): string {
   const [line, ...body] = source.replaceAll('\r\n', '\n').trim().split('\n');
   const words = line.replace(FRESH, '').trim().split(/\s+/);
@@ -75,6 +82,8 @@ function parse(cell: ICodeCellModel): Reading {
     reading.line = Object.fromEntries([...magic[1].matchAll(OPTION)].map(match => [match[1] || match[2], match[3]]));
     reading.shown = reading.calls.find(call => call.kind === 'turn');
     reading.edited = !!reading.shown && reading.shown.source !== sourceHash(source);
+  } else if (!reading.calls.length && MAY_CALL.test(source)) {
+    reading.unseen = cell.executionCount === null || cell.executionState === 'running';
   }
   return reading;
 }
@@ -111,15 +120,23 @@ export function outOfLine(cells: Iterable<ICellModel>): Set<ICellModel> {
     threads.set(thread, ends);
     return ends;
   };
+  let allSeen = true;
 
   for (const cell of cells) {
-    const { line, calls } = read(cell);
+    const { line, calls, unseen } = read(cell);
+    if (unseen) {
+      allSeen = false;
+      for (const ends of threads.values()) {
+        ends.forEach(end => (end.known = false));
+      }
+    }
     if (line && !calls.length) {
       endsOf(unquoted(line.thread)).set(unquoted(line.branch) || 'main', { turn: null, stale: false, known: false });
     }
     for (const call of calls.filter(each => each.kind === 'turn' || each.kind === 'mark')) {
       const ends = endsOf(call.thread);
-      const above = ends.get(call.branch) ?? ends.get('main') ?? { turn: null, stale: false, known: true };
+      const main = ends.get('main') ?? { turn: null, stale: false, known: true };
+      const above = ends.get(call.branch) ?? { ...main, known: main.known && allSeen };
       const starts = call.kind === 'mark' ? [above, ...ends.values()] : [above];
       const stale = !call.pinned && (above.stale || starts.every(end => end.known && end.turn !== call.anchor));
       ends.set(call.branch, { turn: call.turn, stale, known: true });

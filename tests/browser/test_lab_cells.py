@@ -1,7 +1,6 @@
 """What the Lab extension shows on `%%axon` cells, and what it does with their answers."""
 
 import re
-import time
 
 import nbformat
 from nbformat.v4 import new_code_cell, new_output
@@ -11,6 +10,8 @@ from axon_nb import axon
 from axon_nb.core.hashing import source_hash
 from axon_nb.core.recordings import MIME
 from tests.support.kernels import LOAD, ask
+from tests.support.lab import TIMEOUT
+from tests.support.stores import wait_until
 
 
 def press(book, index, action):
@@ -21,11 +22,8 @@ def source(book, index):
     return book.js("return cells[arg].sharedModel.source", index)
 
 
-def wait_for_branch(page, *replies):
-    deadline = time.monotonic() + 30
-    while (found := tuple(turn.text for turn in axon.thread("t").turns)) != replies:
-        assert time.monotonic() < deadline, found
-        page.wait_for_timeout(50)
+def wait_for_branch(*replies):
+    wait_until(lambda: tuple(turn.text for turn in axon.thread("t").turns) == replies, TIMEOUT)
 
 
 def test_marks_asking_again_switching_and_undo(model, lab):
@@ -68,18 +66,18 @@ def test_marks_asking_again_switching_and_undo(model, lab):
         expect(count).to_have_text(place)
     expect(marks).to_have_text(["replayed", "live", "live"])
     assert "naïve" in source(book, 1) and book.text(1).startswith("one")
-    wait_for_branch(page, "one", "below")
+    wait_for_branch("one", "below")
 
     # A run between the switch and its undo leaves no second output behind.
     book.run(1)
     for keys, place, reply in [("z", "2/3", "two"), ("z", "3/3", "three"), ("Shift+z", "2/3", "two")]:
         page.keyboard.press(f"ControlOrMeta+{keys}")
+        if reply == "three":  # first, since the notice closes by itself
+            expect(page.get_by_text("Run the cell to put this answer in r.")).to_be_visible()
         expect(count).to_have_text(place)
         assert (source(book, 1) == ask("edited", "thread=t into=r")) == (reply == "three")
         assert len(book.outputs(1)) == 1 and book.text(1).startswith(reply)
-        wait_for_branch(page, reply)
-        if reply == "three":
-            expect(page.get_by_text("Run the cell to put this answer in r.")).to_be_visible()
+        wait_for_branch(reply)
     book.run(2)
     assert [text for role, text in model.said() if role == "assistant"] == ["two"]
     expect(marks).to_have_text(["replayed", "live", "live"])
@@ -98,6 +96,19 @@ def test_marks_asking_again_switching_and_undo(model, lab):
     assert source(book, 4) == ask("Next?", 'thread="my notes"')
 
 
+def test_clearing_a_python_cell_makes_no_answer_stale(model, lab):
+    call = "axon.request_sync('P', thread='t'); axon.request_sync('Q', thread='t', branch='x');"
+    book = lab.open([LOAD, ask("A"), call, ask("B"), ask("C", "thread=t branch=x")])
+    book.run_all()
+    marks = lab.page.locator(".axon-mark")
+    book.command("notebook:clear-cell-output", 2)
+    book.edit(1, ask("edited"))  # which shows when the marks have been drawn again
+    expect(marks).to_have_text(["stale", "live", "live"])
+    book.edit(1, ask("A"))
+    book.edit(2, "x = 1")
+    expect(marks).to_have_text(["live", "stale", "stale"])
+
+
 def recorded(number):
     text = ask(f"Question {number}")
     anchor = f"turn{number - 1}" if number else None
@@ -113,7 +124,8 @@ def test_a_long_windowed_notebook_asks_only_about_cells_in_view(lab):
     asked = []
     lab.page.on("request", lambda request: "/alternatives?" in request.url and asked.append(request.url))
     lab.start(windowing="full")
-    book = lab.open(cells)
+    with lab.page.expect_request(lambda request: "/alternatives?" in request.url):
+        book = lab.open(cells)
     expect(lab.page.locator(".axon-mark").first).to_have_text("replayed")
     book.js("await panel.content.scrollToItem(998)")
     mark = lab.page.locator(".jp-Cell", has_text="Question 998").locator(".axon-mark")
@@ -132,5 +144,6 @@ def test_without_the_server_extension(model, lab):
     expect(lab.page.locator(".axon-bar [data-action=previous]:visible, .Toastify__toast")).to_have_count(0)
     lab.command("axon-nb:threads")
     expect(lab.page.locator("#axon-panel")).to_contain_text("needs the axon_nb server extension")
-    # The browser itself logs the one request that found the extension missing.
-    assert re.search("404.*axon/api/", lab.errors.pop())
+    # The browser itself logs each request that finds the extension missing.
+    assert lab.errors and all(re.search("404.*axon/api/", error) for error in lab.errors)
+    lab.errors.clear()

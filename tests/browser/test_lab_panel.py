@@ -46,7 +46,9 @@ def test_panel_search_jump_and_continue(model, lab):
     page.locator(".lm-TabBar-tab[data-id=axon-panel]").click()
     panel.locator(".ax-item", has_text=name).click()
     expect(panel.locator(".ax-row")).to_have_count(2)
+    expect(panel.locator(".ax-row").first.get_by_text("test-model")).to_be_hidden()  # for lack of room
     search(page, "zebra")
+    expect(panel.locator(".ax-open").get_by_text("test-model")).to_be_visible()
     expect(panel.locator(".ax-whole")).to_contain_text("<script>")
     panel.get_by_text("Continue in a new cell").click()
     expect(panel.get_by_role("alert")).to_contain_text("Open a notebook")
@@ -99,6 +101,7 @@ def test_notebook_7_under_a_base_url(model, lab, monkeypatch, tmp_path):
     page.get_by_role("button", name="Ask again").focus()
     page.keyboard.press("Enter")
     expect(page.locator(".axon-count")).to_have_text("2/2")
+    expect(page.locator("[data-action=previous]")).to_have_attribute("aria-disabled", "false")
     book.command("axon-nb:previous", 1)
     assert book.text(1).startswith("published") and axon.thread("t").turns[0].text == "published"
     book.save()

@@ -1,8 +1,8 @@
 import json
+import select
 import socket
 import wave
-from contextlib import suppress
-from functools import partial
+from contextlib import ExitStack
 from pathlib import Path
 
 import pytest
@@ -12,7 +12,9 @@ from playwright.sync_api import expect
 from axon_nb import axon
 from axon_nb.views import sandbox
 from tests.support.kernels import LOAD, ask, cli
+from tests.support.lab import TIMEOUT
 from tests.support.servers import Reply
+from tests.support.stores import wait_until
 
 TABLE = {"name": "sales", "columns": {"city": "text", "n": "integer"}, "rows": [["Oslo", 3], ["Bergen", 5]]}
 APP = "<button onclick='this.textContent = ++n'>0</button><script>let n = 0</script>"
@@ -52,42 +54,63 @@ ESCAPES = [
     "<a href=http://HOST>x</a><script>document.links[0].click()</script>",
     f'<iframe srcdoc="<script>{RTC}</script>"></iframe><iframe src=http://HOST></iframe>',
 ]
+RUN = """() => new Promise(loaded => {
+    const button = document.querySelector('button');
+    document.querySelector('iframe').onload = () => loaded();
+    button ? button.click() : loaded();
+})"""
+# The same from outside a sandbox, which must be heard.
+CONTROLS = {SCRIPTS[0]: "request", RTC: "packet"}
 
 
-def reached(page, sources, framed, run=False):
-    """For each source whose own port heard anything, what came: `connection`, `request` or `packet`."""
-    ports, frames = [], ""
-    for source in sources:
-        tcp, udp = socket.create_server(("127.0.0.1", 0)), socket.socket(type=socket.SOCK_DGRAM)
-        udp.bind(tcp.getsockname())
-        ports.append((source, tcp, udp))
-        frames += framed(source.replace("HOST", "{}:{}".format(*tcp.getsockname())))
-    Path("frames.html").write_text(frames)
-    page.goto(Path("frames.html").resolve().as_uri())
-    for frame in page.main_frame.child_frames if run else ():
-        frame.evaluate("document.querySelector('button')?.click()")
-    page.wait_for_timeout(2000)
-    heard = {}
-    for source, tcp, udp in ports:
-        with udp, suppress(BlockingIOError):
-            udp.setblocking(False)
-            heard[source] = udp.recv(2000) and "packet"
-        with tcp, suppress(BlockingIOError):
-            tcp.setblocking(False)
-            with tcp.accept()[0] as connection:
-                heard[source] = "connection"
-                connection.setblocking(False)
-                heard[source] = "request" if connection.recv(1) else "connection"
-    return heard
+class Listener:
+    """A TCP port and a UDP port on loopback, for one source to try."""
+
+    def __init__(self, source, stack):
+        self.tcp = stack.enter_context(socket.create_server(("127.0.0.1", 0)))
+        self.udp = stack.enter_context(socket.socket(type=socket.SOCK_DGRAM))
+        self.udp.bind(("127.0.0.1", 0))
+        self.stack, self.connections = stack, []
+        source = source.replace("stun:HOST", "stun:{}:{}".format(*self.udp.getsockname()))
+        self.source = source.replace("HOST", "{}:{}".format(*self.tcp.getsockname()))
+
+    def heard(self):
+        """`packet`, `request`, `connection` or None."""
+        while is_readable(self.tcp):
+            connection, _ = self.tcp.accept()
+            self.connections.append(self.stack.enter_context(connection))
+        if is_readable(self.udp):
+            return "packet"
+        if any(is_readable(each) and each.recv(1, socket.MSG_PEEK) for each in self.connections):
+            return "request"
+        return "connection" if self.connections else None
+
+
+def is_readable(port):
+    readable, _, _ = select.select([port], [], [], 0)
+    return bool(readable)
+
+
+def reached(page, sources, run=False):
+    """What came from each sandboxed source that was heard, by the time that the later controls were."""
+    with ExitStack() as stack:
+        listeners = {source: Listener(source, stack) for source in sources}
+        frames = (sandbox.frame(listener.source, "page") for listener in listeners.values())
+        Path("frames.html").write_text("".join(frames))
+        page.goto(Path("frames.html").resolve().as_uri())
+        for frame in page.main_frame.child_frames if run else ():
+            frame.evaluate(RUN)
+        for script, how in CONTROLS.items():
+            control = Listener(script, stack)
+            page.evaluate(f"() => {{ {control.source} }}")
+            wait_until(lambda control=control, how=how: control.heard() == how, TIMEOUT)
+        return {source: how for source, listener in listeners.items() if (how := listener.heard())}
 
 
 def test_a_page_runs_when_asked_and_sends_nothing(browser):
-    framed = partial(sandbox.frame, title="page")
     with browser.new_page() as page:
-        plain = [f"<script>{script}</script>" for script in (SCRIPTS[0], RTC)]
-        assert list(reached(page, plain, str).values()) == ["request", "packet"]
-        assert reached(page, ESCAPES, framed) == {}
-        heard = reached(page, [APP, *ESCAPES], framed, run=True)
+        assert reached(page, ESCAPES) == {}
+        heard = reached(page, [APP, *ESCAPES], run=True)
         # Chromium connects before it refuses a navigation.
         moves = ("<script>location = 'http", "<form", "<a href")
         assert all(
@@ -146,7 +169,7 @@ def test_versions_mentions_and_memories_by_clicking(model, lab):
     assert "0 asked" in cli("run", book.path, "--check").stdout and len(model.requests) == asked
 
 
-def test_every_kind_draws(lab, tmp_path):
+def test_every_kind_draws(lab):
     library = axon.library
     Image.linear_gradient("L").resize((200, 60)).save("plot.png")
     Path("logo.svg").write_text(
@@ -169,19 +192,15 @@ def test_every_kind_draws(lab, tmp_path):
     book = lab.open([f"{LOAD}\n%axon library", "axon.library['sales']", imports + show])
     lab.page.set_viewport_size({"width": 1200, "height": 3000})
     book.run_all()
-    expect(book.cell(0).locator(".ax-card")).to_have_count(9, timeout=30_000)
+    expect(book.cell(0).locator(".ax-card")).to_have_count(9)
     with lab.page.expect_download() as saved:
         book.cell(1).get_by_role("link", name="CSV").click()
     assert '"Oslo",3' in saved.value.path().read_text()
     shown = book.cell(2)
-    for theme in ("dark", "light"):
-        lab.theme(theme)
-        lab.screenshot(tmp_path / f"{theme}.png")
-    assert shown.locator("img").evaluate_all("all => all.map(img => img.naturalWidth)") == [640, 60, 200]
-    assert shown.locator("audio").evaluate("sound => sound.duration") == 1
+    for name, width in {"place": 640, "logo.svg": 60, "plot.png": 200}.items():
+        expect(shown.get_by_alt_text(name)).to_have_js_property("naturalWidth", width)
+    expect(shown.locator("audio")).to_have_js_property("duration", 1)
     assert lab.page.evaluate("window.ran") is None
     shown.locator(".ax-deck").click()
     lab.page.keyboard.press("ArrowRight")
     expect(shown.get_by_text("2 / 2")).to_be_in_viewport(ratio=0.9)
-    # Chromium reports the page whose scripts wait for a click.
-    lab.errors[:] = [error for error in lab.errors if "Blocked script execution" not in error]

@@ -1,3 +1,4 @@
+import shutil
 import subprocess
 import sys
 
@@ -6,10 +7,8 @@ from playwright.sync_api import expect
 from axon_nb import axon
 from tests.support.browsing import grow, research
 from tests.support.kernels import LOAD
-from tests.support.lab import TIMEOUT, write_json
+from tests.support.lab import write_json
 from tests.support.views import HOSTILE
-
-expect.set_options(timeout=TIMEOUT * 1000)
 
 
 def click(view, name):
@@ -23,7 +22,7 @@ def test_the_timeline_and_the_diff_by_mouse_and_keyboard(lab):
     book = lab.open([LOAD, "%axon timeline research", as_elsewhere + "axon.thread('long')"])
     book.run_all()
     view, keys = book.cell(1).locator(".axon-view"), lab.page.keyboard
-    rows = view.locator(".ax-row")
+    rows, titles = view.locator(".ax-row"), view.locator(".ax-asked bdi")
     expect(rows).to_have_count(11)
 
     view.get_by_label("Filter turns").fill("MONTHLY")
@@ -31,8 +30,9 @@ def test_the_timeline_and_the_diff_by_mouse_and_keyboard(lab):
     view.get_by_label("Filter turns").fill("")
     expect(rows).to_have_count(11)
     view.get_by_label("Kind of entry").select_option("tool_call")
-    expect(rows).to_contain_text(["What drives churn?"])
+    expect(titles).to_have_text(["What drives churn?"])
     view.get_by_label("Kind of entry").select_option("")
+    expect(rows).to_have_count(11)
     rows.filter(has_text="map of 3 rows").locator("[data-nav]").click()
     expect(rows).to_contain_text(["Row 2", "Row 1", "Row 0"])
     click(view, "‹ All turns")
@@ -40,12 +40,13 @@ def test_the_timeline_and_the_diff_by_mouse_and_keyboard(lab):
 
     for key in ("End", "Enter"):
         keys.press(key)
+    expect(view.locator(".ax-whole")).to_be_visible()
     expect(view.get_by_text("Look at the plans first.")).to_be_hidden()
     view.locator("summary", has_text="Thinking").click()
     expect(view.get_by_text("Look at the plans first.")).to_be_visible()
     expect(view.get_by_text("Continue in a new cell")).to_be_hidden()  # a widget has no such hook
     click(view, "Open the thread research/critic")
-    expect(rows).to_contain_text(["Check the sample"])
+    expect(titles).to_have_text(["Check the sample"])
     keys.press("Backspace")
     click(view, "Rate")
     view.get_by_label("Rating").select_option("4")
@@ -69,7 +70,7 @@ def test_the_timeline_and_the_diff_by_mouse_and_keyboard(lab):
     expect(view.locator("[data-key='use monthly']")).to_be_disabled()
     assert thread.turns[-1].text == "It is dear." and thread.branches["main.1"] == ids["last"]
 
-    view.get_by_label("Pick monthly to compare").check()
+    view.get_by_label("Pick monthly to compare").click()
     expect(view.get_by_text("Compare monthly with main")).to_be_visible()
     rows.filter(has_text="Sum up").locator("[data-nav]").press("x")
     click(view, f"Compare monthly with {ids['last'][:8]}")
@@ -86,7 +87,7 @@ def test_the_timeline_and_the_diff_by_mouse_and_keyboard(lab):
 
     click(view, "Back")
     click(view, "Library")
-    view.locator("[data-nav]").first.click()
+    view.locator(".ax-card [data-nav]").first.click()
     click(view, "Edit")
     view.locator("textarea").fill("Two")
     keys.type("\nlines")
@@ -120,8 +121,9 @@ def test_views_outlive_their_kernel_and_run_no_markup(lab):
     cells = [f'%axon timeline "{name}"', f"axon.thread({name!r}).diff()", "%axon search probe"]
     book = lab.open([LOAD, *cells])
     book.run_all()
-    book.run(1)
     views = lab.page.locator(".jp-OutputArea .axon-view")
+    expect(views).to_have_count(3)
+    book.run(1)
     expect(views).to_have_count(3)
     views.first.locator("[data-nav]").first.click()
     expect(views.first.locator(".ax-whole")).to_contain_text("<script>")
@@ -134,16 +136,17 @@ def test_views_outlive_their_kernel_and_run_no_markup(lab):
     [state] = saved.metadata.widgets.values()
     assert sum("_esm" in model["state"] for model in state["state"].values()) == 3
     assert "added later" not in book.path.read_text() and "the start" not in str(state)
-    export = [sys.executable, "-m", "nbconvert", "--to=html", "--template=basic", book.path]
+    copy = shutil.copy(book.path, book.path.with_name("copy.ipynb"))  # the notebook is saved again below
+    export = [sys.executable, "-m", "nbconvert", "--to=html", "--template=basic", copy]
     exporting = subprocess.Popen(export)
 
-    book.js("panel.close()")
+    book.js("panel.dispose()")
     book = lab.open()
     expect(views).to_have_count(3)
     book.restart()
     expect(views).to_have_count(0)
     expect(book.cell(1)).to_contain_text("the start")
-    book.js("await panel.context.save(); panel.close()")
+    book.js("await panel.context.save(); panel.dispose()")
     book = lab.open()
     expect(book.cell(1)).to_contain_text("the start")
     expect(book.cell(2).locator("del").first).to_be_visible()
@@ -154,7 +157,7 @@ def test_views_outlive_their_kernel_and_run_no_markup(lab):
 
     assert exporting.wait() == 0
     page = lab.page
-    page.goto(book.path.with_suffix(".html").as_uri())
+    page.goto(copy.with_suffix(".html").as_uri())
     expect(page.get_by_text("the start").first).to_be_visible()
     expect(page.locator("del").first).to_be_visible()
     assert page.evaluate("window.ran") is None and not probes

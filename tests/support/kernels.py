@@ -2,12 +2,13 @@
 
 import subprocess
 import sys
+import tempfile
 import uuid
 from pathlib import Path
 
 import nbformat
 import pytest
-from jupyter_client.manager import start_new_kernel
+from jupyter_client.manager import KernelManager
 from nbformat.v4 import new_code_cell, new_notebook, output_from_msg
 
 from axon_nb.core.recordings import MIME
@@ -60,7 +61,13 @@ class Notebook:
         self.manager = None
 
     def start(self):
-        self.manager, self.client = start_new_kernel(cwd=str(self.path.parent), stderr=subprocess.DEVNULL)
+        # Another process can take a TCP port between its being chosen and the kernel's binding it.
+        sockets = {"transport": "ipc", "ip": f"{tempfile.gettempdir()}/axon-{uuid.uuid4().hex[:12]}"}
+        self.manager = KernelManager(**({} if sys.platform == "win32" else sockets))
+        self.manager.start_kernel(cwd=str(self.path.parent), stderr=subprocess.DEVNULL)
+        self.client = self.manager.client()
+        self.client.start_channels()
+        self.client.wait_for_ready(timeout=60)
         if self.front == "vscode":
             self.client.execute_interactive(f"__vsc_ipynb_file__ = {str(self.path)!r}", silent=True)
 
@@ -119,10 +126,9 @@ class Notebook:
             elif kind in ("stream", "display_data", "execute_result", "error"):
                 cell.outputs.append(output_from_msg(message))
                 displays[body.get("transient", {}).get("display_id")] = cell.outputs[-1]
-        while (reply := self.client.get_shell_msg(timeout=60))["parent_header"]["msg_id"] != request[
-            "msg_id"
-        ]:
-            pass
+        reply = self.client.get_shell_msg(timeout=60)
+        while reply["parent_header"]["msg_id"] != request["msg_id"]:
+            reply = self.client.get_shell_msg(timeout=60)
         self.inserted = [item["text"] for item in reply["content"].get("payload", ())]
         errors = [output for output in cell.outputs if output.output_type == "error"]
         assert not (check and errors), "\n".join(errors[0].traceback)

@@ -7,19 +7,19 @@
 
 The server starts at the first `lab.open`, in the current folder and with the environment of that moment.
 Call `lab.start(...)` first to choose the front end or a base URL. An error on the browser's console
-fails the test; clear `lab.errors` where one is expected.
+that involves our code or routes fails the test; clear `lab.errors` where one is expected.
 """
 
 import asyncio
 import contextlib
 import json
 import os
+import re
 import secrets
 import shutil
 import socket
 import subprocess
 import sys
-import time
 from pathlib import Path
 from urllib.parse import quote
 
@@ -28,11 +28,14 @@ import psutil
 import pytest
 from playwright.sync_api import expect, sync_playwright
 
-from tests.support.stores import free_port
+from tests.support.stores import free_port, wait_until
 
 LOOP = pytest.StashKey()
 TIMEOUT = 60  # Seconds. Only a failure waits this long, and the cores may be busy.
 expect.set_options(timeout=TIMEOUT * 1000)
+
+# Lab logs errors of its own, as when a request meets a restarting kernel. A widget's script is a blob.
+OURS = re.compile("axon|anywidget|blob:", re.IGNORECASE)
 
 # Nothing that reaches the network, and nothing that only slows the start.
 CONFIG = {
@@ -50,7 +53,6 @@ CONFIG = {
     },
     "JupyterNotebookApp": {"expose_app_in_browser": True},
 }
-# The debugger logs an error when a kernel restarts.
 PAGE = {"disabledExtensions": {"@jupyterlab/debugger-extension": True}}
 SETTINGS = {
     "apputils-extension/notification": {"fetchNews": "false", "checkForUpdates": False},
@@ -182,17 +184,18 @@ class Lab:
         self.errors = []
         self.page = browser.new_context(viewport={"width": 1280, "height": 900}).new_page()
         self.page.set_default_timeout(TIMEOUT * 1000)
-        self.page.on("pageerror", self._on_exception)
+        self.page.on("pageerror", lambda error: self._on_error(error.stack or error.message))
         self.page.on("console", self._on_console)
-
-    def _on_exception(self, error):
-        # Notebook 7's own shortcuts plugin throws this as it starts, with no extension installed.
-        if not ("reading 'schema'" in error.message and "notebook_core" in error.stack):
-            self.errors.append(error.stack or error.message)
 
     def _on_console(self, message):
         if message.type == "error":
-            self.errors.append(f"{message.text} ({message.location['url']})")
+            self._on_error(f"{message.text} ({message.location['url']})")
+
+    def _on_error(self, text):
+        if OURS.search(text):
+            self.errors.append(text)
+        else:
+            print("On the browser's console:", text)
 
     def start(self, app="lab", base_url="/", windowing="none", server_extension=True):
         """Start `jupyter lab` or `jupyter notebook`. Sets `url`, which ends with the base URL.
@@ -223,13 +226,10 @@ class Lab:
                 stdout=log,
                 stderr=log,
             )
-        deadline = time.monotonic() + TIMEOUT
-        while not (url := self._listening_at()):
-            assert self.server.poll() is None and time.monotonic() < deadline, "Jupyter did not start"
-            time.sleep(0.05)
-        self.url = url
+        self.url = wait_until(self._listening_at, TIMEOUT)
 
     def _listening_at(self):
+        assert self.server.poll() is None, "Jupyter did not start"
         # The server creates this file, then fills it, and only then listens.
         for path in self.folder.glob("runtime/jpserver-*.json"):
             with contextlib.suppress(json.JSONDecodeError, ConnectionError):
@@ -278,28 +278,18 @@ class Lab:
             "async call => { await window.jupyterapp.commands.execute(...call) }", [name, args]
         )
 
-    def theme(self, name):
-        """Switch to "light" or "dark"."""
-        theme = f"JupyterLab {name.title()}"
-        self.command("apputils:change-theme", theme=theme)
-        self.page.locator(f"body[data-jp-theme-name='{theme}']").wait_for(state="attached")
-        self.page.locator("#jupyterlab-splash").wait_for(state="detached")
-
-    def screenshot(self, path):
-        self.page.screenshot(path=path, animations="disabled")
-
     def stop(self):
         self.page.context.close()
         if self.server is None:
             return
-        # The server stops its kernels when it is asked to end; a stuck one is killed along with them.
-        try:
-            if self.server.poll() is None:
-                self.server.terminate()
-            self.server.wait(30)
-        except psutil.TimeoutExpired:
-            for process in [*self.server.children(), self.server]:
-                process.kill()
+        # An orderly end takes seconds. It is suspended first, so that it starts no kernel meanwhile.
+        with contextlib.suppress(psutil.NoSuchProcess):
+            self.server.suspend()
+            for child in self.server.children():
+                with contextlib.suppress(psutil.NoSuchProcess):
+                    child.kill()
+            self.server.kill()
+        self.server.wait()
         print(self.log.read_text())  # pytest shows this for a test that fails.
 
 

@@ -49,30 +49,33 @@ def _folder(kind: str, home: str | None) -> Path:
 
 
 def config_file() -> Path:
-    return folder("config") / "config.toml"
+    return _config_file(folder("config"))
 
 
-_read: dict[tuple[Path, int, int], dict[str, Any]] = {}
+@cache
+def _config_file(within: Path) -> Path:
+    return within / "config.toml"
 
 
 def _saved() -> dict[str, Any]:
-    path = config_file()
     try:
-        stat = path.stat()
+        stat = (path := config_file()).stat()
     except OSError:
         return {}
-    key = (path, stat.st_mtime_ns, stat.st_size)
-    if key not in _read:
-        import tomllib
+    return _read(path, stat.st_mtime_ns, stat.st_size)
 
-        try:
-            _read[key] = tomllib.loads(path.read_text(encoding="utf-8-sig"))
-        except (OSError, ValueError) as error:
-            raise UsageError(f"Cannot read {path}: {error}. Correct or remove it.") from None
-        for name in _read[key].keys() - KNOWN.keys():
-            del _read[key]
-            raise UsageError(f"{path} has an unknown setting {name!r}.{suggest(name, KNOWN)}")
-    return _read[key]
+
+@cache
+def _read(path: Path, *version: int) -> dict[str, Any]:
+    import tomllib
+
+    try:
+        saved = tomllib.loads(path.read_text(encoding="utf-8-sig"))
+    except (OSError, ValueError) as error:
+        raise UsageError(f"Cannot read {path}: {error}. Correct or remove it.") from None
+    for name in saved.keys() - KNOWN.keys():
+        raise UsageError(f"{path} has an unknown setting {name!r}.{suggest(name, KNOWN)}")
+    return saved
 
 
 def lookup(name: str) -> tuple[str | None, str]:

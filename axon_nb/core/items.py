@@ -170,11 +170,13 @@ def from_file(name: str, data: bytes) -> tuple[str, str | bytes, str | None]:
 
 
 def is_version(entry: Entry) -> bool:
+    return entry.kind == "artifact" and describes_version(entry.data)
+
+
+def describes_version(data: Json) -> bool:
     """Imported entries and recordings may say anything."""
-    data = entry.data
     return (
-        entry.kind == "artifact"
-        and data.get("type") in KINDS
+        data.get("type") in KINDS
         and bool(re.fullmatch(NAME, str(data.get("name", ""))))
         and bool(re.fullmatch("[0-9]{1,9}", str(data.get("version"))))
     )

@@ -16,6 +16,7 @@ from axon_nb.interop.parcels import Report
 from axon_nb.store import Store, connect, shown
 from axon_nb.store.ops import transfer
 from axon_nb.store.ops import transfer_records as records
+from axon_nb.store.rows import CALL, RECORDING, TURN
 from axon_nb.threads.books import current_project
 from axon_nb.threads.projects import Project, at_folder
 
@@ -65,12 +66,13 @@ def copy_project(
     for loaded in parcels.load(writer, there, parcels.batches(bar), restore, trust=True):
         report.add(loaded)
         renamed |= loaded["renamed"]
-    for row in (*found["calls"], *found["recordings"]):
-        row[records.NOTEBOOK] = books[row[records.NOTEBOOK]]
+    for row in found["recordings"]:
+        row[RECORDING.NOTEBOOK] = books[row[RECORDING.NOTEBOOK]]
     for row in found["calls"]:
-        for column in (records.THREAD, records.ANCHOR, records.PARENT, records.TURN):
+        row[CALL.NOTEBOOK] = books[row[CALL.NOTEBOOK]]
+        for column in (CALL.THREAD, CALL.ANCHOR, CALL.PARENT, CALL.TURN):
             row[column] = renamed.get(row[column], row[column])
-    calls = [row for row in found["calls"] if row[records.THREAD]]
+    calls = [row for row in found["calls"] if row[CALL.THREAD]]
     writer.run(records.load_records, calls, found["recordings"], found["erased"])
     return report
 
@@ -82,7 +84,7 @@ def _threads(store: Store, counts: list[tuple[str, int]], books: dict[str, str])
         if (turns := turns + count + 1) > _READ_TURNS or at == len(counts):
             for parcel in store.run(transfer.dump, ids):
                 for row in parcel["turns"]:
-                    row[transfer.NOTEBOOK] = books.get(row[transfer.NOTEBOOK])
+                    row[TURN.NOTEBOOK] = books.get(row[TURN.NOTEBOOK])
                 yield parcel
             ids, turns = [], 0
 

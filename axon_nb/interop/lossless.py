@@ -16,6 +16,7 @@ from axon_nb.interop.readers.files import MAX_RECORD, BadInput
 from axon_nb.interop.readers.messages import when
 from axon_nb.interop.snapshots import Snapshot
 from axon_nb.store.ops import turns
+from axon_nb.store.rows import blobs_of
 
 PREFIX = "axon."
 VERSIONS = {"thread": 1, "blob": 1, "turn": 1, "end": 1}
@@ -35,7 +36,7 @@ def write(thread: Snapshot) -> Iterator[Json]:
     written: set[str] = set()
     for turn in thread.turns.values():
         data = turn.to_json()
-        for name in parcels.blobs_of(data):
+        for name in blobs_of(data):
             if name not in written and (encoded := thread.store.run(turns.blob, name)) is not None:
                 written.add(name)
                 yield record("blob", {"hash": name, "base64": encoded})

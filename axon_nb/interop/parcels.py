@@ -10,7 +10,7 @@ from axon_nb.core.items import LIBRARY
 from axon_nb.core.turns import Json
 from axon_nb.store import Store
 from axon_nb.store.ops import transfer
-from axon_nb.store.ops.turns import entry_rows, turn_row
+from axon_nb.store.rows import ENTRY, TURN, blobs_of, entry_rows, turn_row
 from axon_nb.threads.projects import Project
 from axon_nb.views import words
 
@@ -74,21 +74,17 @@ def parcel(thread: Json, turns: list[Json], blobs: dict[str, str] | None = None)
     return thread | {
         "meta": json.dumps(thread["meta"]),
         "deleted": False,
-        "turns": [turn_row(0, "", turn, turn["committed"], None, None) for turn in turns],
+        "turns": [turn_row(0, "", turn, turn["committed"]) for turn in turns],
         "entries": [entry_rows(0, turn) for turn in turns],
         "blobs": blobs or {},
         "uses": {turn["id"]: blobs_of(turn) for turn in turns} if blobs else {},
     }
 
 
-def blobs_of(turn: Json) -> list[str]:
-    return [name for entry in turn["entries"] for name in entry["data"].get("blobs", ())]
-
-
 def size(parcel: Json) -> int:
     """About how many characters it holds."""
-    texts = sum(len(row[4]) + len(row[6]) for rows in parcel["entries"] for row in rows)
-    settings = sum(len(row[13]) + len(row[14]) for row in parcel["turns"])
+    texts = sum(len(row[ENTRY.TEXT]) + len(row[ENTRY.DATA]) for rows in parcel["entries"] for row in rows)
+    settings = sum(len(row[TURN.SETTINGS]) + len(row[TURN.META]) for row in parcel["turns"])
     return texts + settings + sum(len(encoded or "") for encoded in parcel["blobs"].values())
 
 

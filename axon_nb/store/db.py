@@ -6,7 +6,7 @@ from typing import Any, Concatenate, Literal, ParamSpec, Protocol, TypeVar
 P = ParamSpec("P")
 R = TypeVar("R")
 F = TypeVar("F", bound=Callable[..., Any])
-Access = Literal["read", "write", "erase"]
+Access = Literal["read", "poll", "write", "erase"]
 
 
 class Db(Protocol):
@@ -41,25 +41,22 @@ class Store(Protocol):
 
 
 OPERATIONS: dict[str, tuple[Callable[..., Any], Access]] = {}
-POLLS: set[str] = set()
 
 
 def name_of(op: Callable[..., Any]) -> str:
     return f"{op.__module__.rpartition('.')[2]}.{op.__name__}"
 
 
-def operation(access: Access, poll: bool = False) -> Callable[[F], F]:
+def operation(access: Access) -> Callable[[F], F]:
     """Register a function in a module of `store.ops`.
 
     Reads see one snapshot and run beside anything. Writes run one at a time. An erase is a write after
-    which no trace of what it removed may stay in the store's files. A `poll` is a small read that clients
-    repeat, whose answer an engine may remember until the next write.
+    which no trace of what it removed may stay in the store's files. A poll is a small read that clients
+    repeat, whose answer an engine may remember until a write uses one of its tables.
     """
 
     def register(op: F) -> F:
         OPERATIONS[name_of(op)] = op, access
-        if poll:
-            POLLS.add(name_of(op))
         return op
 
     return register

@@ -5,7 +5,7 @@ import re
 import shutil
 import threading
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager, suppress
+from contextlib import closing, contextmanager, suppress
 from pathlib import Path
 from typing import Any
 
@@ -17,11 +17,18 @@ from axon_nb.store.db import Access, Db
 from axon_nb.store.duckfile import DuckFile, move
 from axon_nb.store.wire import beside
 
+PAUSE, DETACH_AFTER = 0.2, 2
+"""Idle seconds before a checkpoint, and before the file is let go."""
+
 _FILE_FAULTS = (
     *(OSError, duckdb.IOException, duckdb.SerializationException, duckdb.TransactionException),
     *(duckdb.FatalException, duckdb.InternalException),
 )
-_LONG_LOG = 512 * 1024
+_READ_ONLY = "TRANSACTION READ ONLY"
+_LONG_LOG, _LONGEST_LOG = 2**19, 2**27
+"""The bytes of log that are folded into the file at the next pause, and at once."""
+_SMALL, _MAX_POLLS = 10_000, 1_000
+"""The bytes of a poll that is remembered, and how many are."""
 _DAMAGE = re.compile(
     r"not a valid DuckDB|Corrupt|Could not read (enough|all) bytes|replaying WAL|deserialize"
 )
@@ -37,37 +44,45 @@ class DuckStore:
         self._writing = threading.Lock()
         self._copying = threading.Lock()
         self._queries: dict[threading.Thread, duckdb.DuckDBPyConnection] = {}
-        self._polls: dict[bytes, bytes] = {}
+        self._polls: dict[bytes, tuple[bytes, set[str]]] = {}  # by request: the reply and its tables
         self._failed = False
         self._damaged_at: int | None = None
 
-    def run(self, op: Callable[[Db], Any], access: Access) -> Any:
-        if access == "read":
-            with self._shared(), self.file.transaction(mode="TRANSACTION READ ONLY") as db:
-                return op(db)
+    def run(self, op: Callable[[Db], bytes], access: Access, request: bytes) -> bytes:
+        """The reply to a request, which `op` works out in a transaction."""
+        if access == "write":
+            return self._write(op)
+        if access == "erase":
+            return self._erase(op)
+        # A write replaces the dict, so a reply that it overtakes goes into one that is no longer used.
+        polls = self._polls if access == "poll" and self.file.current() and not self._failed else {}
+        if request in polls:
+            return polls[request][0]
+        with self._shared(), self.file.transaction(_READ_ONLY) as db:
+            reply = op(db)
+            if len(request) + len(reply) < _SMALL and len(polls) < _MAX_POLLS:
+                polls[request] = reply, db.tables
+            return reply
+
+    def _write(self, op: Callable[[Db], bytes]) -> bytes:
         self._spare_if_damaged()
-        try:
-            if access == "erase":
-                return self._erase(op)
-            with self._writing, self._shared(), self.file.transaction() as db:
-                return op(db)
-        finally:
-            self._polls = {}
+        with self._writing, self._shared():
+            with self.file.transaction() as db:
+                reply, used = op(db), db.tables
+            self._polls = {key: poll for key, poll in self._polls.copy().items() if used.isdisjoint(poll[1])}
+        return reply
 
-    @property
-    def polls(self) -> dict[bytes, bytes]:
-        """Replies by request, until the file may have changed. Take it before the read that fills it."""
-        return self._polls if self.file.current() and not self._failed else {}
-
-    def _erase(self, op: Callable[[Db], Any]) -> Any:
+    def _erase(self, op: Callable[[Db], bytes]) -> bytes:
+        self._spare_if_damaged()
         with self._copying, self._gate, self._explained():
             self._drain()
             self._open()
+            self._polls = {}
             with self.file.transaction() as db:
-                result = op(db)
+                reply = op(db)
                 self.file.promise_rewrite()
             self.file.rewrite()
-            return result
+            return reply
 
     def backup(self, target: Path) -> None:
         if target.exists():
@@ -85,7 +100,7 @@ class DuckStore:
     def query(self, sql: str) -> tuple[list[str], list[list[Any]]]:
         thread = threading.current_thread()
         timer = threading.Timer(queries.MAX_SECONDS, self.interrupt, [thread])
-        with self._shared(), self.file.transaction(mode="TRANSACTION READ ONLY") as db:
+        with self._shared(), closing(self.file.connect()) as db, db.transaction(_READ_ONLY):
             self._queries[thread] = db.cursor
             timer.start()
             try:
@@ -107,18 +122,18 @@ class DuckStore:
         with suppress(KeyError, duckdb.Error):
             self._queries[thread].interrupt()
 
-    def tidy(self, idle: bool) -> None:
+    def tidy(self, idle: float) -> None:
         """While nobody reads: fold in a long log, which slows attaching, and let go of an idle file."""
         with self._writing, self._gate, suppress(AxonError), self._explained():
             if self._count or not self.file.attached:
                 return
             if self._failed:
                 self.file.restart()
-            elif idle:
-                self.file.detach()
-            elif self.file.wal.exists() and self.file.wal.stat().st_size > _LONG_LOG:
+            elif self.file.log_size() > (_LONG_LOG if idle > PAUSE else _LONGEST_LOG):
                 self._spare_if_damaged()
                 self.file.checkpoint()
+            elif idle > DETACH_AFTER:
+                self.file.detach()
 
     def close(self) -> None:
         """Fold the log into the file. If that fails the log stays, and loses nothing."""

@@ -3,52 +3,20 @@
 import os
 import shutil
 import sys
-from collections.abc import Iterator, Sequence
-from contextlib import contextmanager, suppress
+from collections.abc import Iterator
+from contextlib import closing, contextmanager, suppress
 from pathlib import Path
-from typing import Any
 
 import duckdb
 
 from axon_nb.core.errors import StoreError
 from axon_nb.store import schema, views
+from axon_nb.store.ducklink import DuckDb
 from axon_nb.store.wire import UNCOMPRESSED, beside
 
 _NEW = "(STORAGE_VERSION 'v1.4.0')"  # which DuckDB 1.x can read too
 _ENDS = ("", ".wal", ".wal.checkpoint", ".wal.recovery")
 _HEADERS = 3 * 4096
-_CHUNK = 5000
-_parsed: dict[str, duckdb.Statement] = {}
-
-
-class DuckDb:
-    def __init__(self, cursor: duckdb.DuckDBPyConnection) -> None:
-        self.cursor = cursor
-
-    def all(self, sql: str, *params: Any) -> list[tuple[Any, ...]]:
-        return self._execute(sql, params).fetchall()
-
-    def run(self, sql: str, *params: Any) -> None:
-        self._execute(sql, params)
-
-    def _execute(self, sql: str, params: Sequence[Any]) -> duckdb.DuckDBPyConnection:
-        """The statements with parameters are few and run often, so each is parsed once."""
-        if params and sql not in _parsed:
-            [_parsed[sql]] = self.cursor.extract_statements(sql)
-        return self.cursor.execute(_parsed.get(sql, sql), params)
-
-    def insert(self, table: str, rows: Sequence[Sequence[Any]]) -> None:
-        if 0 < len(rows) <= 8:
-            marks = ", ".join([f"({', '.join('?' * len(rows[0]))})"] * len(rows))
-            self.run(f"INSERT INTO {table} VALUES {marks}", *(value for row in rows for value in row))
-            return
-        for start in range(0, len(rows), _CHUNK):
-            columns = [list(column) for column in zip(*rows[start : start + _CHUNK], strict=True)]
-            # Each value is slow to hand over, so a column that never changes is given once.
-            same = [at > 0 and column.count(column[0]) == len(column) for at, column in enumerate(columns)]
-            marks = ", ".join("?" if once else "unnest(?)" for once in same)
-            values = [column[0] if once else column for once, column in zip(same, columns, strict=True)]
-            self.cursor.execute(f"INSERT INTO {table} SELECT {marks}", values)
 
 
 class DuckFile:
@@ -59,6 +27,7 @@ class DuckFile:
         self.scratch = beside(path, "axon-copy")
         self.attached: os.stat_result | None = None
         self.known = False
+        self._idle: list[DuckDb] = []
         self._discard_scratch()
         shutil.rmtree(beside(path, "axon-spill"), ignore_errors=True)
         self.engine = self._engine()
@@ -85,15 +54,22 @@ class DuckFile:
     def restart(self) -> None:
         """After a failed write DuckDB refuses all further work, so begin again from what is on disk."""
         self.engine.close()
-        self.attached, self.known = None, False
+        self.attached, self.known, self._idle = None, False, []
         self.engine = self._engine()
 
+    def connect(self, database: str = "store") -> DuckDb:
+        return DuckDb(self.engine.cursor().execute(f"USE {database}"))
+
     @contextmanager
-    def transaction(self, database: str = "store", mode: str = "") -> Iterator[DuckDb]:
-        with self.engine.cursor() as cursor:  # closing it rolls back
-            cursor.execute(f"USE {database}; BEGIN {mode}")
-            yield DuckDb(cursor)
-            cursor.execute("COMMIT")
+    def transaction(self, mode: str = "") -> Iterator[DuckDb]:
+        """On a connection that is used again, unless the transaction fails."""
+        try:
+            db = self._idle.pop()
+        except IndexError:
+            db = self.connect()
+        with db.transaction(mode):
+            yield db
+        self._idle.append(db)
 
     def current(self) -> bool:
         """Whether the file is attached, and has not been deleted or replaced since."""
@@ -142,8 +118,11 @@ class DuckFile:
 
     def detach(self) -> None:
         if self.attached:
-            self.attached = None
+            self.attached, self._idle = None, []
             self.engine.execute("DETACH store")
+
+    def log_size(self) -> int:
+        return self.wal.stat().st_size if self.wal.exists() else 0
 
     def checkpoint(self) -> None:
         self.engine.execute("CHECKPOINT store")
@@ -156,7 +135,7 @@ class DuckFile:
                 f" Put the store back, or remove {self.wal.name} to start an empty one."
             )
         with self.new_file():
-            with self.transaction("scratch") as db:
+            with closing(self.connect("scratch")) as db, db.transaction():
                 views.upgrade(db)
             self.seal()
             move(self.scratch, self.path)

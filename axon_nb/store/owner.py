@@ -14,7 +14,9 @@ import sys
 import tempfile
 import threading
 import time
-from contextlib import suppress
+from collections.abc import Callable, Iterator
+from contextlib import closing, contextmanager, suppress
+from functools import partial
 from multiprocessing.connection import Connection, Listener
 from pathlib import Path
 from typing import Any, NoReturn
@@ -25,18 +27,16 @@ from axon_nb import __version__
 from axon_nb.core import errors
 from axon_nb.core.errors import AxonError, StoreError
 from axon_nb.store import wire
-from axon_nb.store.db import OPERATIONS, POLLS
+from axon_nb.store.db import OPERATIONS
 
-DETACH_AFTER = 2
 EXIT_AFTER = 900
 EXIT_ALONE_AFTER = 60
-"""Idle seconds before the file is let go, and before the owner exits with clients connected or with none."""
-
-SMALL, MAX_POLLS = 10_000, 1_000
-"""The bytes of a reply to a poll that is remembered, and how many are."""
+"""Idle seconds before the owner exits, with clients connected or with none."""
 
 TURN = 1
 """Seconds that an owner serves before it makes way for another build."""
+
+_GARBAGE = (ValueError, LookupError, TypeError, RecursionError)
 
 
 class Owner:
@@ -87,7 +87,7 @@ class Owner:
                     self.leaving = True
                 if self.leaving and not self.calls:
                     return
-            self.store.tidy(idle > DETACH_AFTER)
+            self.store.tidy(idle)
 
     def leave(self) -> NoReturn:
         try:
@@ -110,87 +110,110 @@ class Owner:
                 time.sleep(wire.BEAT)
 
     def _serve(self, link: Connection) -> None:
-        with link, suppress(OSError, EOFError, ValueError, LookupError, TypeError, RecursionError):
-            if not link.poll(10) or not self._welcome(link, json.loads(link.recv_bytes(1024))):
+        pulse = _Pulse(link, partial(self.store.interrupt, threading.current_thread()))
+        with link, closing(pulse), suppress(OSError, EOFError, *_GARBAGE):
+            if not link.poll(10):
                 return
+            hello = json.loads(link.recv_bytes(1024))
+            if not hmac.compare_digest(hello["token"], self.token):
+                return
+            accepted = hello["build"] == self.build and not hello["stop"]
+            link.send_bytes(wire.encode({"proof": self.proof, "version": __version__, "accepted": accepted}))
+            if accepted:
+                self._converse(link, pulse)
+            else:
+                with pulse.beating():
+                    self._make_way(None if hello["stop"] else hello["build"])
+
+    def _converse(self, link: Connection, pulse: "_Pulse") -> None:
+        with self.state:
+            self.clients += 1
+        try:
+            while True:
+                message = link.recv_bytes(wire.MAX_MESSAGE)
+                with pulse.beating(), self._admitted():
+                    reply = self._answer(message)
+                link.send_bytes(reply)
+        finally:
             with self.state:
-                self.clients += 1
-            try:
-                while True:
-                    self._answer(link, link.recv_bytes(wire.MAX_MESSAGE))
-            finally:
-                with self.state:
-                    self.clients -= 1
+                self.clients -= 1
 
-    def _welcome(self, link: Connection, hello: dict[str, Any]) -> bool:
-        if not hmac.compare_digest(hello["token"], self.token):
-            return False
-        accepted = hello["build"] == self.build and not hello["stop"]
-        link.send_bytes(wire.encode({"proof": self.proof, "version": __version__, "accepted": accepted}))
-        if not accepted:
-            self._make_way(link, None if hello["stop"] else hello["build"])
-        return accepted
-
-    def _make_way(self, link: Connection, successor: int | None) -> NoReturn:
+    def _make_way(self, successor: int | None) -> None:
         if successor is not None:
             time.sleep(max(0, self.started + TURN - time.monotonic()))
             self.successor = successor
         with self.state:
             self.leaving = True
             self.state.notify()
-        _beat_until_exit(link)
+        _hold_until_exit()
 
-    def _answer(self, link: Connection, message: bytes) -> None:
+    @contextmanager
+    def _admitted(self) -> Iterator[None]:
         with self.state:
-            admitted = not self.leaving
-            self.calls += admitted
+            if admitted := not self.leaving:
+                self.calls += 1
         if not admitted:
-            _beat_until_exit(link)
-        reply: list[bytes] = []
-        worker = threading.Thread(target=lambda: reply.append(self._perform(message)), daemon=True)
+            _hold_until_exit()
         try:
-            if len(message) < SMALL and (known := self.store.polls.get(message)):
-                reply.append(known)
-            else:
-                worker.start()
-                worker.join(wire.BEAT)
-            while worker.is_alive():
-                try:
-                    link.send_bytes(b"")
-                except OSError:  # the client was interrupted, or died
-                    self.store.interrupt(worker)
-                worker.join(wire.BEAT)
+            yield
         finally:
             with self.state:
                 self.calls -= 1
                 self.used = time.monotonic()
-        link.send_bytes(reply[0])
 
-    def _perform(self, message: bytes) -> bytes:
-        result: Any = None
-        polls: dict[bytes, bytes] = {}
+    def _answer(self, message: bytes) -> bytes:
         try:
             match json.loads(message):
                 case ["run", str(name), list(args), dict(kwargs)]:
                     op, access = _operation(name)
-                    polls = self.store.polls if name in POLLS else {}
-                    result = self.store.run(lambda db: op(db, *args, **kwargs), access)
+                    return self.store.run(lambda db: _result(op(db, *args, **kwargs)), access, message)
                 case ["query", str(sql)]:
-                    result = self.store.query(sql)
+                    return _result(self.store.query(sql))
                 case ["backup", str(path)]:
                     self.store.backup(Path(path))
-                case _:
-                    raise StoreError("The store's owner does not know that request.")
-            reply = wire.encode({"result": result})
-            if len(reply) < SMALL and len(polls) < MAX_POLLS:
-                polls[message] = reply
-            return reply
+                    return _result(None)
+            raise StoreError("The store's owner does not know that request.")
         except AxonError as error:
             known = next(kind for kind in type(error).__mro__ if kind.__module__ == errors.__name__)
             return wire.encode({"error": known.__name__, "message": str(error)})
         except Exception as error:
             reason = f"{type(error).__name__}: {error}"
             return wire.encode({"error": "StoreError", "message": f"The store's owner failed: {reason}"})
+
+
+class _Pulse:
+    """Gives a client signs of life during its calls, and so learns if it has been interrupted or has died."""
+
+    def __init__(self, link: Connection, on_loss: Callable[[], None]) -> None:
+        self._closed = threading.Event()
+        self._sending = threading.Lock()
+        self._busy = False
+        threading.Thread(target=self._beat, args=[link, on_loss], daemon=True).start()
+
+    @contextmanager
+    def beating(self) -> Iterator[None]:
+        self._busy = True
+        try:
+            yield
+        finally:
+            with self._sending:
+                self._busy = False
+
+    def close(self) -> None:
+        self._closed.set()
+
+    def _beat(self, link: Connection, on_loss: Callable[[], None]) -> None:
+        while not self._closed.wait(wire.BEAT):
+            try:
+                with self._sending:
+                    if self._busy:
+                        link.send_bytes(b"")
+            except OSError:
+                on_loss()
+
+
+def _result(value: Any) -> bytes:
+    return wire.encode({"result": value})
 
 
 def _operation(name: str) -> Any:
@@ -206,11 +229,9 @@ def _operation(name: str) -> Any:
     return OPERATIONS[name]
 
 
-def _beat_until_exit(link: Connection) -> NoReturn:
+def _hold_until_exit() -> None:
     """Hold a client until this process is gone, so that its next try finds the lock free."""
-    while True:
-        time.sleep(wire.BEAT)
-        link.send_bytes(b"")
+    threading.Event().wait()
 
 
 def _new_address() -> str:

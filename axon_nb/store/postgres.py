@@ -105,7 +105,7 @@ class Postgres:
 
         def work(link: Connection) -> Any:
             positional, named = json.loads(request)  # the same values as an owner process would get
-            with _transaction(link, _READ if access == "read" else _WRITE) as db:
+            with _transaction(link, _READ if access in ("read", "poll") else _WRITE) as db:
                 if db.all("SELECT version FROM axon_schema") != [(schema.VERSION,)]:
                     schema.version(db)  # raises: a newer release has migrated it since this link was made
                 result = encode(op(db, *positional, **named))

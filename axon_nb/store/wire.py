@@ -42,4 +42,4 @@ def build() -> int:
 
 
 def encode(message: Any) -> bytes:
-    return json.dumps(message, separators=(",", ":")).encode()
+    return json.dumps(message, separators=(",", ":"), check_circular=False).encode()

@@ -81,8 +81,11 @@ class Mirror:
         """The receipt, and the name that keeps the line that `branch` left, if it left one."""
         erasures = self.erasures
         sent = self.store.run(turns.commit, self.id, turn.to_json(), branch, seen, landing, origin, blobs)
-        if self.erasures == erasures:
-            self._turns[turn.id] = turn
+        with self.lock:
+            if sent.get("since") == self.version:
+                self.apply(sent["changes"])
+            if self.erasures == erasures:
+                self._turns[turn.id] = turn
         return _receipt(turn, branch, sent["landed"], sent["head"], sent["committed_at"]), sent["left"]
 
     def receipt(self, turn: Turn, branch: str) -> Receipt:

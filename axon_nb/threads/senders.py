@@ -1,7 +1,7 @@
 """The calls that `axon` and every thread handle share."""
 
 import asyncio
-from collections import ChainMap
+from collections import ChainMap, deque
 from collections.abc import AsyncGenerator, Callable, Coroutine
 from dataclasses import replace
 from typing import TYPE_CHECKING, Any
@@ -27,6 +27,7 @@ Ref = str | Turn | Result | Receipt
 """A turn: its id or the start of it, a branch's name, `root`, or an object that stands for it."""
 
 MAX_CONCURRENCY = 256
+FRAME = 1 / 60
 
 
 def ref_of(turn: Ref) -> str:
@@ -49,19 +50,17 @@ def scope(site: Site) -> Scope:
 async def deltas(
     start: Callable[[], tuple[Site, Coroutine[Any, Any, Result]]],
 ) -> AsyncGenerator[Entry, None]:
+    """They are collected once a frame, since waking this thread for each would slow the one that reads."""
     site, work = start()
-    here, queue = asyncio.get_running_loop(), asyncio.Queue[Entry | None]()
-
-    def forward(delta: Entry | None) -> None:
-        if delta and (delta.text or delta.kind not in ("assistant", "thinking")) and not here.is_closed():
-            here.call_soon_threadsafe(queue.put_nowait, delta)
-
-    site.activity.listeners.append(forward)
+    waiting: deque[Entry | None] = deque()
+    site.activity.listeners.append(waiting.append)
     call = asyncio.create_task(loop.join(work))
-    call.add_done_callback(lambda _: queue.put_nowait(None))
     try:
-        while delta := await queue.get():
-            yield delta
+        while waiting or not call.done():
+            if not waiting:
+                await asyncio.wait([call], timeout=FRAME)
+            elif (delta := waiting.popleft()) and (delta.text or delta.kind not in ("assistant", "thinking")):
+                yield delta
         call.result()
     finally:
         call.cancel()

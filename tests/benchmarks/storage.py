@@ -6,7 +6,8 @@ from pathlib import Path
 from axon_nb import axon
 from axon_nb.core.turns import new_id, now, stamp
 from axon_nb.store import connect
-from axon_nb.store.ops import threads, turns
+from axon_nb.store.ops import threads
+from axon_nb.store.rows import entry_rows, turn_row
 from axon_nb.threads import mirror, projects
 from tests.benchmarks import processes, prose, stores
 from tests.benchmarks.timing import Row, interleaved, timed
@@ -41,9 +42,9 @@ def disk(peer):
                 thread = threads.open_thread(db, project, name)
                 seqs = db.all("SELECT nextval('axon_seq') FROM range(?)", len(line))
                 new = [(seq, turn) for (seq,), turn in zip(seqs, line, strict=True)]
-                added = [turns.turn_row(seq, thread, t, stamp(now()), "main", t["id"]) for seq, t in new]
+                added = [turn_row(seq, thread, t, stamp(now()), "main", t["id"]) for seq, t in new]
                 db.insert("axon_turns", added)
-                db.insert("axon_entries", [row for each in new for row in turns.entry_rows(*each)])
+                db.insert("axon_entries", [row for each in new for row in entry_rows(*each)])
             file.checkpoint()
     sizes = (sum(path.stat().st_size for path in Path().glob("disk.duckdb*")), peer("disk", talks)[1])
     return Row("disk for 10,000 turns", *(n / 1e6 for n in sizes), "openai-agents' SQLiteSession", 1, "MB")

@@ -7,7 +7,8 @@ from pathlib import Path
 from axon_nb.core.turns import Entry, Turn, Usage, now, stamp
 from axon_nb.store import connect
 from axon_nb.store.duckfile import DuckFile
-from axon_nb.store.ops import threads, turns
+from axon_nb.store.ops import threads
+from axon_nb.store.rows import entry_rows, turn_row
 from axon_nb.threads import projects
 from tests.benchmarks.prose import TEXT
 
@@ -43,8 +44,8 @@ def fill(location, names, depth, length=1_000, project=None):
         project_id, first = threads.project_id(db, project), threads.next_seq(db)
         db.run("CREATE TEMP TABLE turn AS FROM axon_turns LIMIT 0")
         db.run("CREATE TEMP TABLE entry AS FROM axon_entries LIMIT 0")
-        db.insert("turn", [turns.turn_row(0, "", sample, time, "main", None)])
-        db.insert("entry", turns.entry_rows(0, sample))
+        db.insert("turn", [turn_row(0, "", sample, time, "main", None)])
+        db.insert("entry", entry_rows(0, sample))
         db.run("CREATE TEMP MACRO id_of(n) AS left(md5(CAST(n AS TEXT)), 24)")
         # A thread takes one number from the sequence, and then one for each of its turns.
         db.run(

@@ -107,11 +107,40 @@ def test_plain_duckdb_reads_an_idle_store_and_is_named_while_it_holds_it(store, 
     assert texts(store) == ["hello", "again"]
 
 
-def test_a_long_log_is_folded_in_while_writes_go_on(store, path):
+def test_a_long_log_is_folded_in_at_a_pause(store, path):
     commit(store, thread := open_thread(store), text := os.urandom(300_000).hex())
     size = path.stat().st_size
     commit(store, thread, text[::-1])
-    wait_until(lambda: commit(store, thread) and path.stat().st_size > size)
+    wait_until(lambda: path.stat().st_size > size)
+
+
+def test_a_very_long_log_is_folded_in_with_no_pause(tmp_path, monkeypatch):
+    engine = duck.DuckStore(tmp_path / "axon.duckdb")
+    engine.run(lambda db: db.insert("axon_blobs", [("key", os.urandom(2**20))]), "write", b"")
+    engine.tidy(idle=0)
+    assert engine.file.log_size() > 2**20
+    monkeypatch.setattr(duck, "_LONGEST_LOG", 2**20)
+    engine.tidy(idle=0)
+    assert engine.file.log_size() == 0
+    engine.close()
+
+
+def test_a_poll_is_remembered_until_a_write_uses_one_of_its_tables(tmp_path):
+    engine, reads = duck.DuckStore(tmp_path / "axon.duckdb"), []
+
+    def count(db):
+        reads.append(db.all("SELECT count(*) FROM axon_erased")[0][0])
+        return b"%d" % reads[-1]
+
+    def poll_after(table, access="write"):
+        engine.run(lambda db: db.insert(table, [("a", "b")]), access, b"")
+        return engine.run(count, "poll", b"count")
+
+    assert poll_after("axon_erased") == poll_after("axon_blob_uses") == b"1"
+    assert poll_after("axon_erased") == b"2"
+    assert poll_after("axon_erased", "erase") == b"3"
+    assert reads == [1, 2, 3]
+    engine.close()
 
 
 @pytest.mark.timeout(60)

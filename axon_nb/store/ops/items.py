@@ -5,7 +5,7 @@ from typing import Any
 
 from axon_nb.core import items
 from axon_nb.core.errors import UsageError
-from axon_nb.core.turns import Entry, Json
+from axon_nb.core.turns import Json
 from axon_nb.store.db import Db, operation
 from axon_nb.store.ops import threads
 
@@ -29,7 +29,7 @@ def _rows(db: Db, where: str, *params: Any) -> list[Json]:
 
 def index(db: Db, thread_id: str, since: int) -> None:
     """Bring the index up to date with a thread's turns from `since` on."""
-    project, name = db.all("SELECT project_id, name FROM axon_threads WHERE id = ?", thread_id)[0]
+    project, thread = db.all("SELECT project_id, name FROM axon_threads WHERE id = ?", thread_id)[0]
     found = db.all(
         "SELECT e.seq, e.pos, t.id, t.author, t.meta, e.data, e.created_at"
         " FROM axon_entries e JOIN axon_turns t USING (seq) WHERE e.seq >= ? AND t.seq >= ?"
@@ -40,32 +40,27 @@ def index(db: Db, thread_id: str, since: int) -> None:
     earlier = (
         "SELECT name, author FROM axon_items WHERE thread_id = ? AND seq < ? AND latest AND scope = 'global'"
     )
-    owners, rows = dict(db.all(earlier, thread_id, since)), []
+    owners, rows, names = dict(db.all(earlier, thread_id, since)), [], set()
+    kinds = items.KINDS if thread == items.LIBRARY else items.ARTIFACTS
     for seq, pos, turn_id, author, meta, stored, time in found:
         data = json.loads(stored)
-        if items.is_version(Entry("artifact", "", data=data)) and (
-            name == items.LIBRARY or data["type"] in items.ARTIFACTS
-        ):
-            origin = data.get("origin") or json.loads(meta).get("origin")
-            if data.get("scope") == "global":  # it stays with whoever made it so, though others edit it
-                author = owners.setdefault(data["name"], author)
-            else:
-                owners.pop(data["name"], None)
-            facts = (str(data.get(key) or "") for key in ("state", "agent", "description"))
-            about = (
-                data["name"],
-                data["type"],
-                int(data["version"]),
-                str(data.get("scope", "project")),
-                *facts,
-            )
-            rows.append(
-                (seq, pos, turn_id, thread_id, project, *about, author, origin and str(origin), time, False)
-            )
+        if not items.describes_version(data) or data["type"] not in kinds:
+            continue
+        name, scope = data["name"], str(data.get("scope", "project"))
+        if scope == "global":  # it stays with whoever made it so, though others edit it
+            author = owners.setdefault(name, author)
+        else:
+            owners.pop(name, None)
+        origin = data.get("origin") or json.loads(meta).get("origin")
+        place = seq, pos, turn_id, thread_id, project
+        about = name, data["type"], int(data["version"]), scope
+        facts = (str(data.get(key) or "") for key in ("state", "agent", "description"))
+        rows.append((*place, *about, *facts, author, origin and str(origin), time, False))
+        names.add(name)
     db.run("DELETE FROM axon_items WHERE seq >= ? AND thread_id = ?", since, thread_id)
     if rows:
         db.insert("axon_items", rows)
-        mark_latest(db, thread_id, list({str(row[5]) for row in rows}))
+        mark_latest(db, thread_id, list(names))
 
 
 def mark_latest(db: Db, thread_id: str, names: list[str]) -> None:
@@ -140,7 +135,7 @@ def versions(db: Db, thread_id: str, name: str | None) -> list[Json]:
     return _rows(db, "thread_id = ? AND name = coalesce(?, name)", thread_id, name)[::-1]
 
 
-@operation("read", poll=True)
+@operation("poll")
 def standing(db: Db, locator: str, author: str) -> list[Json]:
     """What may go into any request: the project's brief, and the approved memories and skills."""
     wanted = "(kind = 'project' OR kind IN ('memory', 'skill') AND state IN ('approved', 'important'))"

@@ -110,10 +110,13 @@ def join(
 def _execution_thread(db: Db, project: str, name: str) -> tuple[str, str]:
     """A thread that an earlier run opened and left without a complete turn is used again."""
     unused = db.all(
-        "SELECT id, name FROM axon_threads WHERE project_id = ? AND name = ? AND NOT deleted AND turns = 0",
+        "SELECT id FROM axon_threads WHERE project_id = ? AND name = ? AND NOT deleted AND turns = 0",
         *(project, name),
     )
-    return (unused[0][0], unused[0][1]) if unused else threads.add_thread(db, project, name)
+    if unused:
+        return unused[0][0], name
+    name = threads.free_name(db, project, name)
+    return threads.add_thread(db, project, name), name
 
 
 def _donor(db: Db, project: str, author: str, label: str, clues: Json) -> str | None:
@@ -134,7 +137,7 @@ def _donor(db: Db, project: str, author: str, label: str, clues: Json) -> str | 
     return None
 
 
-@operation("read", poll=True)
+@operation("poll")
 def changes(
     db: Db, thread_id: str, version: int, erasures: int, notebook: str, label: str, since: int
 ) -> Json:

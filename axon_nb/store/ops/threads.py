@@ -9,6 +9,7 @@ from axon_nb.core.items import LIBRARY
 from axon_nb.core.tree import MAIN, Node, Tree
 from axon_nb.core.turns import Json, new_id, now, stamp
 from axon_nb.store.db import Db, operation
+from axon_nb.store.rows import Totals
 
 NODE = "id, parent_id, status, request_hash, recorded_id, batch, pos, notebook_id, committed_at"
 
@@ -31,6 +32,11 @@ def next_seq(db: Db) -> int:
     return seq
 
 
+def next_seqs(db: Db, count: int) -> list[int]:
+    rows = db.all("SELECT nextval('axon_seq') FROM generate_series(1, CAST(? AS BIGINT))", count)
+    return sorted(seq for (seq,) in rows)
+
+
 def state(db: Db, thread_id: str) -> State:
     rows = db.all(
         "SELECT name, deleted, first_seq, version, erasures, meta FROM axon_threads WHERE id = ?", thread_id
@@ -38,7 +44,8 @@ def state(db: Db, thread_id: str) -> State:
     if not rows or rows[0][1]:
         name = f"Thread {rows[0][0]!r}" if rows else "This thread"
         raise ErasedError(f"{name} was deleted. Open it again with axon.thread(name) to start a new one.")
-    return State(*rows[0][2:5], json.loads(rows[0][5]))  # type: ignore[call-arg]
+    _, _, first_seq, version, erasures, meta = rows[0]
+    return State(first_seq, version, erasures, json.loads(meta))
 
 
 def check_writer(meta: Json, branch: str, by_session: bool) -> None:
@@ -50,6 +57,17 @@ def check_writer(meta: Json, branch: str, by_session: bool) -> None:
 
 def touch(db: Db, thread_id: str) -> None:
     db.run("UPDATE axon_threads SET version = nextval('axon_seq') WHERE id = ?", thread_id)
+
+
+def grow(db: Db, thread_id: str, version: int, time: str, added: Totals) -> None:
+    db.run(
+        "UPDATE axon_threads SET version = ?, updated_at = greatest(updated_at, ?), turns = turns + ?,"
+        " cost = cost + ?, unpriced = unpriced + ? WHERE id = ?",
+        version,
+        time,
+        *added,
+        thread_id,
+    )
 
 
 def branches_of(db: Db, thread_id: str) -> dict[str, str | None]:
@@ -104,22 +122,21 @@ def free_name(db: Db, project: str, name: str) -> str:
     return next(name for name in names if not find_thread(db, project, name))
 
 
-def add_thread(db: Db, project: str, name: str, meta: Json | None = None) -> tuple[str, str]:
-    """A new thread's id and name."""
-    name = free_name(db, project, name)
+def add_thread(db: Db, project: str, name: str, meta: Json | None = None) -> str:
+    """The id of a new thread, whose name must be free."""
     thread_id, seq, time = new_id(), next_seq(db), stamp(now())
     db.insert(
         "axon_threads",
         [(thread_id, project, name, json.dumps(meta or {}), time, time, False, seq, seq, 0, 0, 0.0, 0)],
     )
     db.insert("axon_branches", [(thread_id, MAIN, None)])
-    return thread_id, name
+    return thread_id
 
 
 @operation("write")
 def open_thread(db: Db, project: Json, name: str, meta: Json | None = None) -> str:
     found = project_id(db, project)
-    return find_thread(db, found, name) or add_thread(db, found, name, meta)[0]
+    return find_thread(db, found, name) or add_thread(db, found, name, meta)
 
 
 @operation("read")
@@ -149,29 +166,19 @@ def listing(db: Db, locator: str | None) -> list[Json]:
         " AND t.name <> ? ORDER BY t.updated_at DESC",
         *(locator, LIBRARY),
     )
-    keys = (
-        "name",
-        "id",
-        "project",
-        "project_id",
-        "turns",
-        "cost",
-        "unpriced",
-        "created",
-        "updated",
-        "branches",
-    )
-    return [json.loads(row[-1]) | dict(zip(keys, row, strict=False)) for row in rows]
+    keys = "name id project project_id turns cost unpriced created updated branches"
+    return [json.loads(meta) | dict(zip(keys.split(), row, strict=True)) for *row, meta in rows]
 
 
-@operation("read", poll=True)
+@operation("poll")
 def changes(db: Db, thread_id: str, version: int, erasures: int) -> Json | None:
     """What a client that has seen `version` lacks: everything, if there was an erasure since."""
     seen = state(db, thread_id)
     if seen.version == version:
         return None
     since = max(seen.first_seq, version if seen.erasures == erasures else 0)
-    return {"nodes": nodes_of(db, thread_id, since), "branches": branches_of(db, thread_id), **seen._asdict()}
+    nodes = nodes_of(db, thread_id, since) if since < seen.version else []
+    return {"nodes": nodes, "branches": branches_of(db, thread_id), **seen._asdict()}
 
 
 @operation("write")

@@ -16,10 +16,8 @@ from axon_nb.core.tree import MAX_NAME, Node, Tree, kept_from
 from axon_nb.core.turns import Json
 from axon_nb.store.db import Db, operation
 from axon_nb.store.ops import items, threads, transfer_items, turns
-from axon_nb.store.ops.transfer_items import ID, KIND, PARENT, RECORDED
+from axon_nb.store.rows import ENTRY, TURN, Totals, node_of, public_id, totals
 
-SEQ, THREAD, STATUS, REQUEST, NOTEBOOK = 0, 2, 4, 5, 9
-SETTINGS, META, COST, HEAD = 13, 14, 18, 23
 PROMPT_MARK = 8
 """Turns from other tools that answer one prompt have ids that end in the same digits, this many."""
 
@@ -80,14 +78,13 @@ class _Load:
         for at, name, tip in among(db, select, list(self.trees)):
             self.trees[at].branches[name] = tip
         rows = [row for parcel in parcels for row in parcel["turns"]]
-        ids = [row[ID] for row in rows]
+        ids = [row[TURN.ID] for row in rows]
         self.taken = {row[0] for row in among(db, "SELECT id FROM axon_turns WHERE id", ids)}
-        self.erased = self._erased(author, [row[RECORDED] or row[ID] for row in rows])
+        self.erased = self._erased(author, [public_id(row) for row in rows])
         names = [name for parcel in parcels for name in _names(parcel, self.homes[parcel["id"]][0])]
         select = "SELECT name FROM axon_threads WHERE project_id = ? AND NOT deleted AND name"
         self.names = {row[0] for row in among(db, select, names, project)}
-        series = "SELECT nextval('axon_seq') FROM generate_series(0, CAST(? AS BIGINT))"
-        self.first, *self.seqs = sorted(row[0] for row in db.all(series, len(rows) + 1))
+        self.first, *self.seqs = threads.next_seqs(db, len(rows) + 2)
         self.version = self.seqs.pop()
         self.seqs.reverse()
         self.rows: dict[str, list[Any]] = defaultdict(list)
@@ -108,7 +105,7 @@ class _Load:
 
     def add(self, parcel: Json) -> None:
         at, here, deleted = self.homes[parcel["id"]]
-        said = [row[RECORDED] or row[ID] for row in parcel["turns"] if row[STATUS] == "complete"]
+        said = [public_id(row) for row in parcel["turns"] if row[TURN.STATUS] == "complete"]
         gone = deleted or (bool(said) and self.erased.issuperset(said))
         if not self.trust if parcel["name"] == LIBRARY else at == self.library:
             self.skipped[UNTRUSTED] += 1
@@ -120,13 +117,12 @@ class _Load:
         else:
             local, added = self._turns(parcel, at, self.trees.get(at))
             branches = {name: local[tip] for name, tip in parcel["branches"].items()}
-            costs = [row[COST] for row in added if not row[RECORDED]]
-            totals = len(added), float(sum(filter(None, costs))), costs.count(None)
-            if here:
-                self._merge(at, branches, set(local.values()), {row[ID] for row in added})
-                self._grow(at, parcel["updated"], totals)
+            if not here:
+                self._create(at, parcel, branches, totals(added))
             else:
-                self._create(at, parcel, branches, totals)
+                self._merge(at, branches, set(local.values()), {row[TURN.ID] for row in added})
+                if added:
+                    threads.grow(self.db, at, threads.next_seq(self.db), parcel["updated"], totals(added))
             self.renamed |= {old: new for old, new in (*local.items(), (parcel["id"], at)) if old != new}
             if not parcel["deleted"]:
                 self.done.append((at, not here, len(added)))
@@ -139,55 +135,48 @@ class _Load:
         local: dict[Any, Any] = {None: None, parcel.get("base"): parcel.get("base")}
         added = []
         for row, entries in zip(parcel["turns"], parcel["entries"], strict=True):
-            source, public, parent = row[ID], row[RECORDED] or row[ID], local[row[PARENT]]
-            if node := nodes.get(source) or known.get((parent, public, row[STATUS] == "placeholder")):
+            source, public, parent = row[TURN.ID], public_id(row), local[row[TURN.PARENT]]
+            if node := nodes.get(source) or known.get((parent, public, row[TURN.STATUS] == "placeholder")):
                 local[source] = node.id
-                if (node.status == "redacted") != (row[STATUS] == "redacted"):
+                if (node.status == "redacted") != (row[TURN.STATUS] == "redacted"):
                     self.skipped[REDACTED if node.status == "redacted" else LINGERING] += 1
                 continue
             if source in self.taken:
-                row[ID], row[RECORDED] = derived(at, source), public
+                row[TURN.ID], row[TURN.RECORDED] = derived(at, source), public
             if entries and (public in self.erased or (parent, public[-PROMPT_MARK:]) in silenced):
-                row[STATUS], row[SETTINGS], row[META], entries = "redacted", "{}", "{}", []
-                row[REQUEST] = row[REQUEST] and row[REQUEST][:MARK]
+                row[TURN.STATUS], row[TURN.SETTINGS], row[TURN.META], entries = "redacted", "{}", "{}", []
+                row[TURN.REQUEST] = row[TURN.REQUEST] and row[TURN.REQUEST][:MARK]
                 self.skipped[REDACTED] += 1
-            local[source] = row[ID]
-            self.taken.add(row[ID])
-            row[SEQ], row[THREAD], row[PARENT], row[HEAD] = self.seqs.pop(), at, parent, local.get(row[HEAD])
+            local[source] = row[TURN.ID]
+            self.taken.add(row[TURN.ID])
+            row[TURN.SEQ], row[TURN.THREAD] = self.seqs.pop(), at
+            row[TURN.PARENT], row[TURN.HEAD] = parent, local.get(row[TURN.HEAD])
             for entry in entries:
-                entry[SEQ] = row[SEQ]
+                entry[ENTRY.SEQ] = row[TURN.SEQ]
             self.rows["axon_entries"] += entries
             added.append(row)
             if tree:
-                tree.add(Node(row[ID], parent, recorded_id=row[RECORDED]))
+                tree.add(node_of(row))
             if parcel["blobs"] and entries:
-                self._blobs(row[ID], parcel["blobs"], parcel["uses"].get(source, ()))
+                self._blobs(row[TURN.ID], parcel["blobs"], parcel["uses"].get(source, ()))
         self.rows["axon_turns"] += added
         return local, added
 
     def _blobs(self, turn_id: str, blobs: dict[str, str | None], used: list[str]) -> None:
         unsaved = {name: encoded for name in used if (encoded := blobs.get(name)) is not None}
-        turns.save_blobs(self.db, {"id": turn_id, "entries": [{"data": {"blobs": used}}]}, unsaved)
+        turns.save_blobs(self.db, unsaved, {turn_id: used})
         blobs |= dict.fromkeys(unsaved)
 
-    def _create(self, at: str, parcel: Json, branches: Json, totals: tuple[Any, ...]) -> None:
+    def _create(self, at: str, parcel: Json, branches: Json, added: Totals) -> None:
         name = parcel["name"]
         if not parcel["deleted"]:
             self.names.add(name := next((n for n in _names(parcel, at) if n not in self.names), at))
             self.notices[SUFFIXED] += name != parcel["name"]
         facts = (parcel[key] for key in ("meta", "created", "updated", "deleted"))
         self.rows["axon_threads"].append(
-            (at, self.project, name, *facts, self.first, self.version, 0, *totals)
+            (at, self.project, name, *facts, self.first, self.version, 0, *added)
         )
         self.rows["axon_branches"] += [(at, *branch) for branch in branches.items()]
-
-    def _grow(self, at: str, updated: str, totals: tuple[Any, ...]) -> None:
-        if totals[0]:
-            self.db.run(
-                "UPDATE axon_threads SET version = nextval('axon_seq'), updated_at = greatest(updated_at, ?),"
-                " turns = turns + ?, cost = cost + ?, unpriced = unpriced + ? WHERE id = ?",
-                *(updated, *totals, at),
-            )
 
     def _merge(self, at: str, branches: Json, theirs: set[str | None], new: set[str]) -> None:
         """A branch follows the source to a new turn, unless it has gone its own way here."""
@@ -243,8 +232,8 @@ def load(db: Db, project: Json, author: str, parcels: list[Json], restore: bool,
         )
     for table, rows in batch.rows.items():
         db.insert(table, rows)
-    made = {entry[SEQ] for entry in batch.rows["axon_entries"] if entry[KIND] == "artifact"}
-    for thread_id in {row[THREAD] for row in batch.rows["axon_turns"] if row[SEQ] in made}:
+    made = {entry[ENTRY.SEQ] for entry in batch.rows["axon_entries"] if entry[ENTRY.KIND] == "artifact"}
+    for thread_id in {row[TURN.THREAD] for row in batch.rows["axon_turns"] if row[TURN.SEQ] in made}:
         items.index(db, thread_id, batch.first)
     return {
         "threads": batch.done,
@@ -268,10 +257,10 @@ def dump(db: Db, ids: list[str]) -> list[Json]:
     mine = "FROM axon_turns WHERE thread_id = ANY(?)"
     entries = defaultdict(list)
     for row in db.all(f"SELECT * FROM axon_entries WHERE seq IN (SELECT seq {mine}) ORDER BY seq, pos", ids):
-        entries[row[SEQ]].append(row)
+        entries[row[ENTRY.SEQ]].append(row)
     for row in db.all(f"SELECT * {mine} ORDER BY seq", ids):
-        parcels[row[THREAD]]["turns"].append(row)
-        parcels[row[THREAD]]["entries"].append(entries[row[SEQ]])
+        parcels[row[TURN.THREAD]]["turns"].append(row)
+        parcels[row[TURN.THREAD]]["entries"].append(entries[row[TURN.SEQ]])
     select = "SELECT thread_id, id, hash FROM axon_blob_uses JOIN axon_turns ON id = turn_id WHERE thread_id"
     for at, turn_id, name in among(db, select, ids):
         parcels[at]["uses"].setdefault(turn_id, []).append(name)

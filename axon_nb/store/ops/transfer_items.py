@@ -4,22 +4,18 @@ import json
 from collections.abc import Iterator
 from typing import Any
 
-from axon_nb.core.items import is_version
+from axon_nb.core.items import describes_version
 from axon_nb.core.tree import MAIN
-from axon_nb.core.turns import Entry, Json
+from axon_nb.core.turns import Json
 from axon_nb.store.db import Db
 from axon_nb.store.ops import items, threads
-
-ID, PARENT, RECORDED = 1, 3, 6  # of a turn
-KIND, DATA = 3, 6  # of an entry
+from axon_nb.store.rows import ENTRY, TURN, public_id
 
 
 def versions(entries: list[Any]) -> Iterator[tuple[list[Any], Json]]:
     """The rows that are versions of items, each with its data."""
     for row in entries:
-        if row[KIND] == "artifact" and is_version(
-            Entry("artifact", "", data=(data := json.loads(row[DATA])))
-        ):
+        if row[ENTRY.KIND] == "artifact" and describes_version(data := json.loads(row[ENTRY.DATA])):
             yield row, data
 
 
@@ -31,14 +27,14 @@ def join(db: Db, parcel: Json, library: str) -> int:
     parcel["base"] = tip = tree.head(MAIN)
     own, changed = set(latest), set()
     for turn, entries in zip(parcel["turns"], parcel["entries"], strict=True):
-        if here := known.get(turn[RECORDED] or turn[ID]):
-            turn[ID], turn[PARENT] = here, None
+        if here := known.get(public_id(turn)):
+            turn[TURN.ID], turn[TURN.PARENT] = here, None
             continue
-        turn[PARENT], tip = tip, turn[ID]
+        turn[TURN.PARENT], tip = tip, turn[TURN.ID]
         for row, data in versions(entries):
             changed.add(name := data["name"])
             latest[name] = latest.get(name, 0) + 1
-            row[DATA] = json.dumps(data | {"version": str(latest[name])})
+            row[ENTRY.DATA] = json.dumps(data | {"version": str(latest[name])})
     parcel |= {"id": library, "branches": {MAIN: tip}}
     return len(own & changed)
 
@@ -52,6 +48,6 @@ def confine(db: Db, entries: list[Any], locator: str, author: str) -> set[str]:
     confined = set()
     for row, data in found:
         if (scope := data.get("scope")) != "thread" and (scope == "global" or data["name"] in taken):
-            row[DATA] = json.dumps(data | {"scope": "thread"})
+            row[ENTRY.DATA] = json.dumps(data | {"scope": "thread"})
             confined.add(data["name"])
     return confined

@@ -7,9 +7,7 @@ from axon_nb.core.turns import Json
 from axon_nb.store.db import Db, operation
 from axon_nb.store.ops import threads
 from axon_nb.store.ops.transfer import among, derived
-
-NOTEBOOK, THREAD, LABEL, KIND, SOURCE, ANCHOR, PARENT, TURN, ERASED = 1, 2, 3, 4, 8, 9, 10, 11, 15
-RECORDED = 3
+from axon_nb.store.rows import CALL, RECORDING
 
 
 @operation("read")
@@ -55,29 +53,32 @@ def load_records(db: Db, calls: list[Any], recordings: list[Any], erased: list[A
     """Add the rows that the store lacks. They have this store's ids already."""
     if erased:
         db.insert("axon_erased", list({(*row,) for row in erased} - set(db.all("SELECT * FROM axon_erased"))))
-    books = list({row[NOTEBOOK] for row in (*calls, *recordings)})
+    books = list({row[CALL.NOTEBOOK] for row in calls} | {row[RECORDING.NOTEBOOK] for row in recordings})
     gone = {row[0] for row in db.all("SELECT id FROM axon_turns WHERE status = 'redacted'")}
     seen = {_call_key(row) for row in among(db, "SELECT * FROM axon_calls WHERE notebook_id", books)}
     names = dict(
-        among(db, "SELECT id, name FROM axon_threads WHERE id", list({row[THREAD] for row in calls}))
+        among(db, "SELECT id, name FROM axon_threads WHERE id", list({row[CALL.THREAD] for row in calls}))
     )
     # A thread whose name was taken here is no longer the one that its cells name.
-    new = [row for row in calls if _call_key(row) not in seen and row[LABEL] in ("", names[row[THREAD]])]
+    new = [
+        row
+        for row in calls
+        if _call_key(row) not in seen and row[CALL.LABEL] in ("", names[row[CALL.THREAD]])
+    ]
     for row in new:
-        if row[TURN] in gone and row[KIND] in ("turn", "sibling"):
-            row[SOURCE], row[ERASED] = row[SOURCE][:MARK], True
+        if row[CALL.TURN] in gone and row[CALL.KIND] in ("turn", "sibling"):
+            row[CALL.SOURCE], row[CALL.ERASED] = row[CALL.SOURCE][:MARK], True
     kept = set(among(db, "SELECT notebook_id, turn_id FROM axon_recordings WHERE notebook_id", books))
     select = (
         "SELECT n.id, turn_id FROM axon_erased e JOIN axon_notebooks n ON n.author = e.author WHERE turn_id"
     )
-    kept.update(among(db, select, [row[RECORDED] for row in recordings]))
-    waiting = [row for row in recordings if (row[NOTEBOOK], row[RECORDED]) not in kept]
-    series = "SELECT nextval('axon_seq') FROM generate_series(1, CAST(? AS BIGINT)) ORDER BY 1"
+    kept.update(among(db, select, [row[RECORDING.TURN] for row in recordings]))
+    waiting = [row for row in recordings if (row[RECORDING.NOTEBOOK], row[RECORDING.TURN]) not in kept]
     for table, rows in (("axon_calls", new), ("axon_recordings", waiting)):
-        seqs = db.all(series, len(rows))
-        db.insert(table, [(*seq, *row[1:]) for seq, row in zip(seqs, rows, strict=True)])
+        seqs = threads.next_seqs(db, len(rows))
+        db.insert(table, [(seq, *row[1:]) for seq, row in zip(seqs, rows, strict=True)])
 
 
 def _call_key(row: Any) -> tuple[Any, ...]:
     """A call without what an erasure changes: its source and its last column."""
-    return (*row[NOTEBOOK:SOURCE], *row[ANCHOR:ERASED])
+    return (*row[CALL.NOTEBOOK : CALL.SOURCE], *row[CALL.ANCHOR : CALL.ERASED])

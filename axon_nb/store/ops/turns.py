@@ -10,38 +10,14 @@ from axon_nb.core.tree import MAIN, Node
 from axon_nb.core.turns import Json, now, stamp
 from axon_nb.store.db import Db, operation
 from axon_nb.store.ops import items, notebooks, threads
+from axon_nb.store.rows import blobs_of, entry_rows, node_of, totals, turn_row
 
 Landing = Literal["head", "beside", "aside"]
+_RECEIPT = ("committed_at", "landed", "head", "left")
 _USAGE = ("input_tokens", "output_tokens", "cached_tokens", "cost")
 _PLAIN = ("id", "parent_id", "status", "request_hash", "recorded_id", "batch", "author", "model", "seconds")
 _KEYS = (*_PLAIN, "position", "time")
 _COLUMNS = ", ".join(("seq", "settings", "meta", *_USAGE, *_PLAIN, "pos", "created_at"))
-
-
-def _dumps(data: Json) -> str:
-    """Most are empty, and an import writes very many."""
-    return json.dumps(data) if data else "{}"
-
-
-def turn_row(
-    seq: int, thread_id: str, turn: Json, *receipt: Any, origin: Json | None = None
-) -> tuple[Any, ...]:
-    """A row of axon_turns. `receipt` is committed_at, landed and head."""
-    return (
-        *(seq, turn["id"], thread_id, turn["parent_id"], turn["status"], turn["request_hash"]),
-        *(turn["recorded_id"], turn["batch"], turn["position"]),
-        *((origin["notebook"], origin["cell"]) if origin else (None, None)),
-        *(turn["author"], turn["model"], _dumps(turn["settings"]), _dumps(turn["meta"])),
-        *(turn["usage"][key] for key in _USAGE),
-        *(turn["seconds"], turn["time"], *receipt),
-    )
-
-
-def entry_rows(seq: int, turn: Json) -> list[tuple[Any, ...]]:
-    return [
-        (seq, at, e["id"], e["kind"], e["text"], e["author"], _dumps(e["data"]), e["time"])
-        for at, e in enumerate(turn["entries"])
-    ]
 
 
 def select(db: Db, where: str, *params: Any) -> list[Json]:
@@ -83,13 +59,13 @@ def blob(db: Db, digest: str) -> str | None:
     return base64.b64encode(rows[0][0]).decode() if rows else None
 
 
-def save_blobs(db: Db, turn: Json, blobs: dict[str, str]) -> None:
+def save_blobs(db: Db, blobs: dict[str, str], uses: dict[str, list[str]]) -> None:
+    """`blobs` is base64 by hash, and `uses` lists hashes by turn."""
     for digest, encoded in blobs.items():
         db.run(
             "INSERT INTO axon_blobs VALUES (?, ?) ON CONFLICT DO NOTHING", digest, base64.b64decode(encoded)
         )
-    if used := {digest for entry in turn["entries"] for digest in entry["data"].get("blobs", ())}:
-        db.insert("axon_blob_uses", [(digest, turn["id"]) for digest in used])
+    db.insert("axon_blob_uses", [(digest, turn) for turn, used in uses.items() for digest in set(used)])
 
 
 @operation("write")
@@ -108,98 +84,87 @@ def commit(
     With `landing="head"` the turn takes `branch` if that still points at its parent, or at the tip that
     the caller has `seen`. Otherwise, and with `beside`, it gets a branch of its own; with `aside`, none.
     `origin` is {notebook, label, cell, call}, and `blobs` is base64 by hash.
+    Unless it is a repeat, the result also has the thread's `changes` `since` the version before.
     """
-    meta = threads.state(db, thread_id).meta
-    if first := db.all(
-        "SELECT thread_id, committed_at, landed, head FROM axon_turns WHERE id = ?", turn["id"]
-    ):
-        return _repeat(db, thread_id, turn, first[0])
-    if landing == "head" and any(entry["kind"] != "artifact" for entry in turn["entries"]):
+    before = threads.state(db, thread_id)
+    if first := db.all("SELECT committed_at, landed, head, NULL FROM axon_turns WHERE id = ?", turn["id"]):
+        _check_repeat(db, thread_id, turn)
+        return dict(zip(_RECEIPT, first[0], strict=True))
+    meta, kinds = before.meta, {entry["kind"] for entry in turn["entries"]}
+    if landing == "head" and kinds - {"artifact"}:
         threads.check_writer(meta, branch, bool(turn["meta"].get("session")))
     if "agent" not in meta and (agent := turn["settings"].get("agent")) and turn["status"] == "complete":
-        db.run(
-            "UPDATE axon_threads SET meta = ? WHERE id = ?", json.dumps(meta | {"agent": agent}), thread_id
-        )
+        meta = meta | {"agent": agent}
+        db.run("UPDATE axon_threads SET meta = ? WHERE id = ?", json.dumps(meta), thread_id)
     seq, time = threads.next_seq(db), stamp(now())
-    landed, head, left = _land(db, thread_id, turn, branch, seen, landing)
-    db.insert("axon_turns", [turn_row(seq, thread_id, turn, time, landed, head, origin=origin)])
-    if turn["entries"]:
-        db.insert("axon_entries", entry_rows(seq, turn))
-    save_blobs(db, turn, blobs or {})
-    if any(entry["kind"] == "artifact" for entry in turn["entries"]):
+    branches, landed, left = _land(db, thread_id, turn, branch, seen, landing)
+    head = branches.get(branch)
+    row = turn_row(seq, thread_id, turn, time, landed, head, origin)
+    db.insert("axon_turns", [row])
+    db.insert("axon_entries", entry_rows(seq, turn))
+    save_blobs(db, blobs or {}, {turn["id"]: blobs_of(turn)})
+    if "artifact" in kinds:
         items.index(db, thread_id, seq)
-    cost = 0.0 if turn["recorded_id"] else turn["usage"]["cost"]
-    db.run(
-        "UPDATE axon_threads SET version = ?, updated_at = ?, turns = turns + 1, cost = cost + ?,"
-        " unpriced = unpriced + ? WHERE id = ?",
-        *(seq, time, cost or 0.0, int(cost is None), thread_id),
-    )
+    threads.grow(db, thread_id, seq, time, totals([row]))
     if origin:
         notebooks.committed(db, seq, thread_id, origin, turn["recorded_id"])
-    return {"committed_at": time, "landed": landed, "head": head, "left": left}
+    after = before._replace(version=seq, meta=meta)
+    changes = {"nodes": [node_of(row)], "branches": branches, **after._asdict()}
+    return dict(zip(_RECEIPT, (time, landed, head, left), strict=True), since=before.version, changes=changes)
 
 
 @operation("write")
-def restore_rows(db: Db, thread_id: str, rows: list[Json], origin: Json, blobs: dict[str, str]) -> None:
-    """Store many recorded rows of `map` at once. They are on no branch, and cost nothing here."""
+def restore_rows(db: Db, thread_id: str, turns: list[Json], origin: Json, blobs: dict[str, str]) -> None:
+    """Store many recorded rows of `map` at once. They are on no branch."""
     threads.state(db, thread_id)
-    known = {row[0] for row in db.all("SELECT id FROM axon_turns WHERE id = ANY(?)", [r["id"] for r in rows])}
-    if not (rows := [row for row in rows if row["id"] not in known]):
+    stored = db.all("SELECT id FROM axon_turns WHERE id = ANY(?)", [turn["id"] for turn in turns])
+    known = {turn_id for (turn_id,) in stored}
+    if not (turns := [turn for turn in turns if turn["id"] not in known]):
         return
-    seqs = sorted(
-        row[0] for row in db.all("SELECT nextval('axon_seq') FROM generate_series(1, ?)", len(rows))
-    )
-    numbered, time = list(zip(seqs, rows, strict=True)), stamp(now())
-    db.insert(
-        "axon_turns",
-        [turn_row(seq, thread_id, row, time, None, None, origin=origin) for seq, row in numbered],
-    )
-    db.insert("axon_entries", [entry for seq, row in numbered for entry in entry_rows(seq, row)])
-    for at, row in enumerate(rows):
-        save_blobs(db, row, {} if at else blobs)
+    seqs, time = threads.next_seqs(db, len(turns)), stamp(now())
+    numbered = list(zip(seqs, turns, strict=True))
+    rows = [turn_row(seq, thread_id, turn, time, origin=origin) for seq, turn in numbered]
+    db.insert("axon_turns", rows)
+    db.insert("axon_entries", [entry for seq, turn in numbered for entry in entry_rows(seq, turn)])
+    save_blobs(db, blobs, {turn["id"]: blobs_of(turn) for turn in turns})
     items.index(db, thread_id, seqs[0])
-    counts = "UPDATE axon_threads SET version = ?, updated_at = ?, turns = turns + ? WHERE id = ?"
-    db.run(counts, seqs[-1], time, len(rows), thread_id)
-    restored = [row["recorded_id"] for row in rows]
+    threads.grow(db, thread_id, seqs[-1], time, totals(rows))
     db.run(
-        "DELETE FROM axon_recordings WHERE notebook_id = ? AND turn_id = ANY(?)", origin["notebook"], restored
+        "DELETE FROM axon_recordings WHERE notebook_id = ? AND turn_id = ANY(?)",
+        origin["notebook"],
+        [turn["recorded_id"] for turn in turns],
     )
 
 
-def _repeat(db: Db, thread_id: str, turn: Json, first: tuple[Any, ...]) -> Json:
-    stored = select(db, "id = ?", turn["id"])[0]
+def _check_repeat(db: Db, thread_id: str, turn: Json) -> None:
+    stored = select(db, "id = ? AND thread_id = ?", turn["id"], thread_id)
     # Two kernels that restore one recording give it one id, but each makes its own prompt entry.
-    same = (
-        stored == turn
-        or stored["status"] == "redacted"
-        or turn["recorded_id"] == (stored["recorded_id"] or "")
-    )
-    if first[0] != thread_id or not same:
+    if not any(
+        same == turn or same["status"] == "redacted" or turn["recorded_id"] == (same["recorded_id"] or "")
+        for same in stored
+    ):
         raise StoreError(
             f"Turn {turn['id']} is stored already, with other content. Give the new turn a new id."
         )
-    return {"committed_at": first[1], "landed": first[2], "head": first[3], "left": None}
 
 
 def _land(
     db: Db, thread_id: str, turn: Json, branch: str, seen: str | None, landing: Landing
-) -> tuple[str | None, str | None, str | None]:
-    """The branch that takes the turn, the head of `branch` afterwards, and the name of a line it left."""
-    before: dict[str, str | None] = dict(
-        db.all("SELECT name, tip FROM axon_branches WHERE thread_id = ? AND name = ?", thread_id, branch)
-    )
-    head = before.get(branch)
+) -> tuple[dict[str, str | None], str | None, str | None]:
+    """The branches afterwards, the one that takes the turn, and the name of a line that it left."""
+    before = threads.branches_of(db, thread_id)
     if landing == "aside":
-        return None, head, None
-    if landing == "head" and (head == turn["parent_id"] or not before):
-        threads.save_branches(db, thread_id, before, {branch: turn["id"]})
-        return branch, turn["id"], None
-    tree = threads.tree_of(db, thread_id)
-    before = dict(tree.branches)
-    tree.add(Node(turn["id"], turn["parent_id"]))
-    if landing == "head" and head == seen:
-        landed, left = branch, tree.move(branch, turn["id"])
+        return before, None, None
+    landed, left = branch, None
+    if landing == "head" and before.get(branch, turn["parent_id"]) == turn["parent_id"]:
+        after = before | {branch: turn["id"]}
     else:
-        landed, left = tree.keep(branch, turn["id"]), None
-    threads.save_branches(db, thread_id, before, tree.branches)
-    return landed, tree.branches.get(branch), left
+        tree = threads.tree_of(db, thread_id)
+        tree.add(Node(turn["id"], turn["parent_id"]))
+        if landing == "head" and before[branch] == seen:
+            left = tree.move(branch, turn["id"])
+        else:
+            landed = tree.keep(branch, turn["id"])
+        after = tree.branches
+    threads.save_branches(db, thread_id, before, after)
+    return after, landed, left

@@ -11,7 +11,7 @@ Json = dict[str, Any]
 Kind = Literal["user", "thinking", "assistant", "tool_call", "tool_result", "artifact", "note", "error"]
 Status = Literal["complete", "failed", "interrupted", "redacted", "placeholder"]
 
-_UNSTORABLE = re.compile("[\x00\ud800-\udfff]")
+_SURROGATE = re.compile("[\ud800-\udfff]")
 
 
 def new_id() -> str:
@@ -29,7 +29,11 @@ def stamp(time: datetime) -> str:
 
 def clean(text: str) -> str:
     """Replace NUL and lone surrogates, which providers and databases refuse."""
-    return text if text.isascii() and "\x00" not in text else _UNSTORABLE.sub("\ufffd", text)
+    try:
+        text.encode()  # much quicker than a search
+    except UnicodeEncodeError:
+        text = _SURROGATE.sub("\ufffd", text)
+    return text.replace("\x00", "\ufffd")
 
 
 @dataclass(frozen=True)

@@ -74,6 +74,7 @@ def copy_project(
             row[column] = renamed.get(row[column], row[column])
     calls = [row for row in found["calls"] if row[CALL.THREAD]]
     writer.run(records.load_records, calls, found["recordings"], found["erased"])
+    writer.close()  # so that a file is whole without its log, and can be handed on
     return report
 
 

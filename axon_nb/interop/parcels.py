@@ -3,6 +3,7 @@
 import json
 from collections import Counter
 from collections.abc import Iterable, Iterator
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, field
 
 from axon_nb import settings
@@ -58,11 +59,18 @@ class Report:
 def load(
     store: Store, project: Project, batched: Iterable[list[Json]], restore: bool, trust: bool
 ) -> Iterator[Json]:
-    """Store each batch in one transaction, and give what became of it."""
-    for number, batch in enumerate(batched):
-        if number and not number % RESTART_AFTER:
-            store.close()
-        yield store.run(transfer.load, project._asdict(), settings.author(), batch, restore, trust)
+    """Store each batch in one transaction, and give what became of it. The next is made ready meanwhile."""
+    with ThreadPoolExecutor(1) as sender:
+        sent = None
+        for number, batch in enumerate(batched):
+            send = store.prepare(transfer.load, project._asdict(), settings.author(), batch, restore, trust)
+            if sent:
+                yield sent.result()
+            if number and number % RESTART_AFTER == 0:
+                store.close()
+            sent = sender.submit(send)
+        if sent:
+            yield sent.result()
 
 
 def left_out(skipped: Counter[str]) -> list[str]:

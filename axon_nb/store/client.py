@@ -9,15 +9,16 @@ import threading
 import time
 from collections.abc import Callable
 from contextlib import suppress
+from functools import partial
 from multiprocessing import connection
 from pathlib import Path
-from typing import Any, Concatenate, TypeAlias, cast
+from typing import Any, Concatenate, TypeAlias
 
 from axon_nb import __version__, processes
 from axon_nb.core import errors
 from axon_nb.core.errors import StoreError, UsageError
 from axon_nb.store import wire
-from axon_nb.store.db import Db, P, R, name_of
+from axon_nb.store.db import Db, P, R, Store, name_of
 
 if sys.platform == "win32":
     Link: TypeAlias = "connection.Connection | connection.PipeConnection"
@@ -39,7 +40,7 @@ import axon_nb.store.owner
 axon_nb.store.owner.main(sys.argv[2])"""
 
 
-class Client:
+class Client(Store):
     def __init__(self, location: str) -> None:
         self.path = Path(location).absolute()
         self._reset()
@@ -50,15 +51,17 @@ class Client:
         self._idle: list[Link] = []
         self._starting = threading.Lock()
 
-    def run(self, op: Callable[Concatenate[Db, P], R], *args: P.args, **kwargs: P.kwargs) -> R:
-        return cast(R, self._call("run", name_of(op), args, kwargs))
+    def prepare(
+        self, op: Callable[Concatenate[Db, P], R], *args: P.args, **kwargs: P.kwargs
+    ) -> Callable[[], R]:
+        return partial(self._call, wire.encode(["run", name_of(op), args, kwargs]))
 
     def query(self, sql: str) -> tuple[list[str], list[list[Any]]]:
-        columns, rows = self._call("query", sql)
+        columns, rows = self._call(wire.encode(["query", sql]))
         return columns, rows
 
     def backup(self, path: str) -> None:
-        self._call("backup", str(Path(path).expanduser().absolute()))
+        self._call(wire.encode(["backup", str(Path(path).expanduser().absolute())]))
 
     def close(self) -> None:
         self._idle = []
@@ -67,8 +70,7 @@ class Client:
             with link:
                 _receive(link)  # the link closes when the process ends
 
-    def _call(self, *request: Any) -> Any:
-        message = wire.encode(request)
+    def _call(self, message: bytes) -> Any:
         if len(message) > wire.MAX_MESSAGE:
             raise UsageError("The store takes at most 1 GB in one call. Send less at a time.")
         reply = self._deliver(message)

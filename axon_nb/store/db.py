@@ -29,6 +29,12 @@ class Store(Protocol):
         Arguments and results are JSON. After a lost connection the operation is sent again, so each
         must be safe to repeat. An AxonError that it raises reaches the caller as the same class.
         """
+        return self.prepare(op, *args, **kwargs)()
+
+    def prepare(
+        self, op: Callable[Concatenate[Db, P], R], *args: P.args, **kwargs: P.kwargs
+    ) -> Callable[[], R]:
+        """`run`, with the arguments encoded now and sent when the result is called."""
 
     def query(self, sql: str) -> tuple[list[str], list[list[Any]]]:
         """The columns and rows of a user's read-only query."""

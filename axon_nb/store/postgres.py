@@ -9,14 +9,14 @@ import time
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager, suppress
 from functools import lru_cache
-from typing import Any, Concatenate, cast
+from typing import Any, Concatenate
 
 import psycopg
 from psycopg.conninfo import conninfo_to_dict
 
 from axon_nb.core.errors import StoreError, UsageError
 from axon_nb.store import queries, schema, shown, views
-from axon_nb.store.db import OPERATIONS, Db, P, R, name_of
+from axon_nb.store.db import OPERATIONS, Db, P, R, Store, name_of
 from axon_nb.store.wire import encode
 
 PATIENCE = 30
@@ -86,7 +86,7 @@ class PostgresDb:
                     copy.write_row(row)
 
 
-class Postgres:
+class Postgres(Store):
     def __init__(self, url: str) -> None:
         self._url = url
         self._reached = False
@@ -99,7 +99,9 @@ class Postgres:
         self._idle: list[Connection] = []
         self._slots = threading.Semaphore(4)
 
-    def run(self, op: Callable[Concatenate[Db, P], R], *args: P.args, **kwargs: P.kwargs) -> R:
+    def prepare(
+        self, op: Callable[Concatenate[Db, P], R], *args: P.args, **kwargs: P.kwargs
+    ) -> Callable[[], R]:
         access = OPERATIONS[name_of(op)][1]
         request = encode([args, kwargs])
 
@@ -113,7 +115,7 @@ class Postgres:
                 _vacuum(link)
             return json.loads(result)
 
-        return cast(R, self._retried(work))
+        return lambda: self._retried(work)
 
     def query(self, sql: str) -> tuple[list[str], list[list[Any]]]:
         return self._retried(lambda link: _select(link, sql))

@@ -1,3 +1,4 @@
+import shutil
 import threading
 
 import pytest
@@ -72,6 +73,13 @@ def test_nothing_to_copy_makes_no_store(tmp_path):
     with pytest.raises(UsageError, match="no store at"):
         copy_project(tmp_path / "to.duckdb", source=tmp_path / "typo.duckdb")
     assert not list(tmp_path.glob("*.duckdb"))
+
+
+def test_a_copy_in_a_file_is_whole_as_soon_as_it_is_reported(tmp_path, monkeypatch):
+    axon.thread("t").append("kept")
+    copy_project(tmp_path / "copy.duckdb")
+    monkeypatch.setenv("AXON_STORE", str(shutil.copy(tmp_path / "copy.duckdb", tmp_path / "sent.duckdb")))
+    assert lines(axon.find("t")) == {"main": ["kept"]}
 
 
 def test_a_backup_is_consistent_while_others_write(monkeypatch):

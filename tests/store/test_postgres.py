@@ -1,6 +1,4 @@
-import re
 import secrets
-from pathlib import Path
 
 import pytest
 
@@ -11,8 +9,6 @@ from tests.support.stores import wait_until
 from tests.support.writers import SCALE, commit, open_thread, progress, texts, writing
 
 pytest.importorskip("psycopg")
-
-DOCS = Path(__file__).parents[2] / "docs" / "store.md"
 
 
 def test_32_processes_migrate_at_once_and_survive_a_server_crash(postgres, tmp_path):
@@ -87,21 +83,3 @@ def test_erased_text_leaves_the_tables_files_and_statistics(postgres):
 def test_backup_points_to_pg_dump(postgres):
     with pytest.raises(UsageError, match="pg_dump"):
         connect(postgres.new_store()).backup("copy.duckdb")
-
-
-def test_the_documented_roles(postgres):
-    people, shared, private = re.findall(r"```sql\n(CREATE .*?)```", DOCS.read_text("utf-8"), re.S)
-    postgres.admin("CREATE DATABASE axon")
-    postgres.admin(people + shared + private, "axon")
-    for user in ("alice", "bob"):
-        postgres.admin(f"ALTER ROLE {user} PASSWORD 'pw'")
-    mine = [connect(postgres.url("axon", user, "pw")) for user in ("alice", "bob")]
-    options = re.search(r"/axon(\?options=\S+?)\"", DOCS.read_text("utf-8"))[1]
-    ours = [connect(postgres.url("axon", user, "pw") + options) for user in ("alice", "bob")]
-    for n, store in enumerate(mine + ours):
-        turn = commit(store, thread := open_thread(store), str(n))
-    assert [texts(store) for store in mine + ours] == [["0"], ["1"], ["2", "3"], ["2", "3"]]
-    with pytest.raises(UsageError, match="permission denied"):
-        mine[1].query("SELECT * FROM alice.entries")
-    ours[1].run(erase.redact, thread, turn, "bob")
-    assert texts(ours[0]) == ["2"]

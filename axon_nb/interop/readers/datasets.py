@@ -15,8 +15,10 @@ def chat(record: Json, reading: Reading) -> Conversation:
     for said in listed:
         parts, system = _parts(said, reading)
         parent = messages[-1].key
-        key = hashed(parent, system, *(piece for part in parts for piece in part[:3]))
-        messages.append(Message(key, parent, parts, system=system))
+        pieces = [parent, system]
+        for part in parts:
+            pieces += part[:3]
+        messages.append(Message(hashed(*pieces), parent, parts, system=system))
     if model := record.get("model"):
         for message in messages:
             message.model = text(model) if message.parts and message.parts[0].kind != "user" else None
@@ -47,7 +49,9 @@ def _parts(said: Json, reading: Reading) -> tuple[list[Part], str]:
     parts = spoken_by(name, blocks(said.get("refusal") or content, role, reading))
     if thought := said.get("reasoning_content"):
         parts.insert(0, Part("thinking", text(thought)))
-    return [*parts, *map(_call, calls)], ""
+    for call in calls:
+        parts.append(_call(call))
+    return parts, ""
 
 
 def _call(call: Json) -> Part:

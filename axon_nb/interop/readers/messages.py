@@ -192,24 +192,26 @@ class _Builder:
         parent = first.above.turn if first.above else None
         prompt = hashed(parent or self.id, first.key)
         last.turn = turn_id = hashed(prompt, last.key)[:-PROMPT_MARK] + prompt[:PROMPT_MARK]
-        model, author, timed = None, self.reading.author, []
+        model, author, timed, tools = None, self.reading.author, [], False
         for message in line:
             model = message.model or model
-            timed += [(part, message.time) for part in message.parts]
+            for part in message.parts:
+                timed.append((part, message.time))
+                tools |= part.kind.startswith("tool")
         model = model and clean(model)
         entries = []
-        for at, (part, time) in enumerate(_paired(timed, turn_id)):
-            data = {"name": part.name, "call_id": part.call} if part.call else {}
-            if part.name and not part.call:
-                data = {"participant": part.name}
+        for at, ((kind, body, name, call), time) in enumerate(_paired(timed, turn_id) if tools else timed):
+            data, by = {}, author if kind == "user" else model or ""
+            if call:
+                data = {"name": name, "call_id": call}
+            elif name:
+                data, by = {"participant": name}, clean(name)
             entries.append(
                 {
                     "id": f"{turn_id[:19]}{at:05x}",
-                    "kind": part.kind,
-                    "text": clean(part.text),
-                    "author": clean(
-                        data.get("participant") or (author if part.kind == "user" else model or "")
-                    ),
+                    "kind": kind,
+                    "text": clean(body),
+                    "author": by,
                     "data": data,
                     "time": time,
                 }
@@ -232,8 +234,6 @@ class _Builder:
 
 def _paired(timed: list[tuple[Part, str]], turn_id: str) -> list[tuple[Part, str]]:
     """Follow each run of calls with their results, under ids and names that every provider accepts."""
-    if not any(part.kind.startswith("tool") for part, _ in timed):
-        return timed
     runs: list[list[tuple[Part, str]]] = []
     results: dict[int, tuple[Part, str]] = {}
     waiting: list[Part] = []

@@ -25,7 +25,8 @@ class Ref(NamedTuple):
     version: int | None = None
 
     def __str__(self) -> str:
-        return f"{self.thread}/" * bool(self.thread) + self.name + f":{self.version}" * bool(self.version)
+        name = f"{self.thread}/{self.name}" if self.thread else self.name
+        return f"{name}:{self.version}" if self.version else name
 
 
 def _ref(match: re.Match[str]) -> Ref:

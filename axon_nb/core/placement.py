@@ -1,7 +1,7 @@
 """Where a notebook cell's turn goes, and whether it is there already."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from itertools import takewhile
 
 from axon_nb.core.calls import Call, current
@@ -49,6 +49,11 @@ class Place:
     blocked: bool = False
     stale: bool = False
     erased: str | None = None
+
+    def as_before(self) -> "Place":
+        """Where the call stood when it last ran."""
+        before = self.previous
+        return replace(self, anchor=before.anchor_id, parent=before.parent_id) if before else self
 
 
 def place(

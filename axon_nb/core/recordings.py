@@ -135,12 +135,13 @@ def _turn(reply: Any, turn_id: str, blobs: dict[str, bytes]) -> Turn:
     time = datetime.fromisoformat(stamp(datetime.fromisoformat(reply["time"])))
     entries = tuple(_entry(entry, time, blobs) for entry in reply["entries"])
     usage = reply["usage"]
-    tokens = [usage[key] for key in ("input_tokens", "output_tokens", "cached_tokens")]
+    counts = ("input_tokens", "output_tokens", "cached_tokens")
+    tokens = {key: None if usage[key] is None else _count(usage[key]) for key in counts}
     cost = None if usage["cost"] is None else _amount(usage["cost"])
     return Turn(
         entries,
         model=None if reply["model"] is None else _text(reply["model"]),
-        usage=Usage(*(None if n is None else _count(n) for n in tokens), cost),  # type: ignore[call-arg]
+        usage=Usage(**tokens, cost=cost),
         seconds=_amount(reply["seconds"]),
         meta={"cut": True} if reply["cut"] else {},
         request_hash=_id(reply["request"]),

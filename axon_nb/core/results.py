@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Callable
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from datetime import datetime
 from textwrap import dedent
 from typing import Any, Literal
@@ -89,6 +89,9 @@ class Result:
     def samples(self) -> tuple["Result", ...]:
         """This answer and its siblings, in the order asked."""
         return (self, *self.others)
+
+    def noting(self, *notices: str) -> "Result":
+        return replace(self, notices=(*self.notices, *notices)) if notices else self
 
     def __str__(self) -> str:
         return self.text

@@ -13,7 +13,8 @@ _FENCE = re.compile(r"^[ \t>]*(?:[-*+] |\d+\. )?(`{3,}(?=[^`\n]*$)|~{3,})(.*)$",
 _PARAGRAPH = re.compile(r"(\n[ \t\r]*\n)")
 _TICKS = re.compile("`+")
 _PLACEHOLDER = re.compile(rf"\{{\{{[ \t]*([^\W\d][^{{}}\n]{{0,{MAX_EXPRESSION}}})\}}\}}")
-_ALLOWED = (ast.Name, ast.Attribute, ast.Subscript, ast.Constant, ast.Slice, ast.Tuple, ast.List, ast.Load)
+_LITERALS = (ast.Constant, ast.Slice, ast.Tuple, ast.List, ast.UnaryOp, ast.USub)
+_ALLOWED = (ast.Name, ast.Attribute, ast.Subscript, ast.Load, *_LITERALS)
 _LITERALLY = "To send it as it is, put it in backticks or use --raw."
 
 
@@ -51,40 +52,43 @@ class Template:
     def __init__(self, text: str, raw: bool = False, before: str = "", after: str = "") -> None:
         """`before` and `after` are put around it as they are, and so is the text itself if it is `raw`."""
         self.text = text
-        self._pieces: list[str | tuple[str, ast.expr]] = [before]
+        self._pieces: list[str | _Expression] = [before]
         for piece, is_code in [(text, True)] if raw else spans(text):
             for at, part in enumerate([piece] if is_code else _PLACEHOLDER.split(piece)):
-                self._pieces.append((part.strip(), _parse(part.strip())) if at % 2 else part)
+                self._pieces.append(_Expression(part.strip()) if at % 2 else part)
         self._pieces.append(after)
 
     @property
     def expressions(self) -> list[str]:
-        return [piece[0] for piece in self._pieces if isinstance(piece, tuple)]
+        return [piece.text for piece in self._pieces if isinstance(piece, _Expression)]
 
     def fill(self, names: Mapping[str, Any], show: Callable[[str, Any], str]) -> str:
         """`show` turns an expression and its value into text."""
-        return "".join(p if isinstance(p, str) else show(p[0], _value(*p, names)) for p in self._pieces)
+        return "".join(p if isinstance(p, str) else show(p.text, p.value(names)) for p in self._pieces)
 
 
-def _parse(expression: str) -> ast.expr:
-    try:
-        tree = ast.parse(expression, mode="eval").body
-    except (SyntaxError, ValueError, MemoryError, RecursionError):
-        raise UsageError(f"{{{{{expression}}}}} is not a variable's name. {_LITERALLY}") from None
-    if not all(isinstance(node, (*_ALLOWED, ast.UnaryOp, ast.USub)) for node in ast.walk(tree)):
-        raise UsageError(
-            f"{{{{{expression}}}}} is not run: only names, attributes and subscripts are filled in."
-            f"\nAssign it to a variable first. {_LITERALLY}"
-        )
-    return tree
+class _Expression:
+    def __init__(self, text: str) -> None:
+        self.text, self._shown = text, "{{" + text + "}}"
+        try:
+            tree = ast.parse(text, mode="eval")
+        except (SyntaxError, ValueError, MemoryError, RecursionError):
+            raise UsageError(f"{self._shown} is not a variable's name. {_LITERALLY}") from None
+        nodes = list(ast.walk(tree.body))
+        if not all(isinstance(node, _ALLOWED) for node in nodes):
+            raise UsageError(
+                f"{self._shown} is not run: only names, attributes and subscripts are filled in."
+                f"\nAssign it to a variable first. {_LITERALLY}"
+            )
+        self._names = [node.id for node in nodes if isinstance(node, ast.Name)]
+        self._code = compile(tree, "<prompt>", "eval")
 
-
-def _value(expression: str, tree: ast.expr, names: Mapping[str, Any]) -> Any:
-    for node in ast.walk(tree):
-        if isinstance(node, ast.Name) and node.id not in names:
-            hint = suggest(node.id, (name for name in names if isinstance(name, str)))
-            raise UsageError(f"{{{{{expression}}}}}: {node.id!r} is not defined.{hint} {_LITERALLY}")
-    try:
-        return eval(compile(ast.Expression(tree), "<prompt>", "eval"), {"__builtins__": {}}, names)
-    except Exception as error:
-        raise UsageError(f"{{{{{expression}}}}} failed with {type(error).__name__}: {error!s:.200}") from None
+    def value(self, names: Mapping[str, Any]) -> Any:
+        for name in self._names:
+            if name not in names:
+                hint = suggest(name, (known for known in names if isinstance(known, str)))
+                raise UsageError(f"{self._shown}: {name!r} is not defined.{hint} {_LITERALLY}")
+        try:
+            return eval(self._code, {"__builtins__": {}}, names)
+        except Exception as error:
+            raise UsageError(f"{self._shown} failed with {type(error).__name__}: {error!s:.200}") from None

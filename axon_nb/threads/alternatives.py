@@ -4,13 +4,12 @@ from dataclasses import replace
 from pathlib import Path
 
 from axon_nb import settings
-from axon_nb.core import placement
 from axon_nb.core.calls import Call
 from axon_nb.core.errors import UsageError
 from axon_nb.core.results import Result
 from axon_nb.core.turns import Turn
 from axon_nb.store import connect
-from axon_nb.store.ops import browse, threads
+from axon_nb.store.ops import browse
 from axon_nb.threads import ledger
 from axon_nb.threads.activity import Activity
 from axon_nb.threads.books import Book, Cell
@@ -63,12 +62,9 @@ class Alternatives:
         with thread.lock:
             for call in calls:
                 self._ledger.record(call._replace(time="", headless=False))
-            tree = thread.refresh()
-            head, tip = tree.branches.get(branch), tree.remembered_tip(branch, turn)
-            if not (tree.holds(head, turn) or placement.outside_turns(tree, self._ledger.calls, branch, tip)):
-                thread.store.run(threads.move, thread.id, branch, tip, [head])
-            tree = thread.refresh()
-            return tree.holds(tree.branches.get(branch), turn)
+            self._ledger.refresh()
+            self._ledger.bring(branch, turn)
+            return thread.tree.holds(thread.tree.branches.get(branch), turn)
 
 
 def _samples(calls: list[Call], at: int) -> list[Call]:

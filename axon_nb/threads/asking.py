@@ -2,7 +2,7 @@
 
 import asyncio
 from collections.abc import Coroutine, Iterable
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from itertools import islice
 from typing import Any, TypeVar
 
@@ -29,6 +29,18 @@ USE_MAP = (
 )
 
 
+@dataclass
+class _Plan:
+    """One question of a call. It has a `result` if it was replayed, or `frozen` mode gave an earlier turn."""
+
+    kind: CallKind
+    index: int
+    question: Question
+    place: Place
+    frozen: Turn | None
+    result: Result | None = None
+
+
 async def seated(site: Site, ticket: Ticket) -> Seat:
     """A branch that has not begun yet starts where the earlier calls leave `main`, so it waits for them."""
     seat = await asyncio.to_thread(seats.take, site, dict(ticket.ends))
@@ -45,36 +57,17 @@ async def ask(site: Site, questions: list[Question]) -> Result:
     activity = site.activity
     async with queued(site, len(questions)) as ticket:
         seat = await seated(site, ticket)
-        questions, plans = await asyncio.to_thread(_plan, seat, ticket, questions)
-
-        async def settle(at: int, place: Place, result: Result | None) -> Result:
-            if result is None:
-                draft = activity.draft(first=at == 0)
-                result = await live.answer(seat, _kind(at), ticket.index + at, place, questions[at], draft)
-            elif at == 0:
-                for entry in result.entries:
-                    if entry.kind != "user":
-                        activity.changed(entry)
-            result = with_value(result, questions[at])
-            if at == 0:
-                ticket.ends[site.branch] = result.turn.id
-                result = replace(
-                    result,
-                    notices=(*result.notices, *questions[0].notices, *_notices(site, ticket, place, result)),
-                )
-            return result
-
-        outcomes = await settled(settle(at, *plan) for at, plan in enumerate(plans))
+        plans = await asyncio.to_thread(_plan, seat, ticket, questions)
+        outcomes = await settled(_answer(seat, ticket, plan) for plan in plans)
         if results := [outcome for outcome in outcomes if isinstance(outcome, Result)]:
-            results = [replace(results[0], others=(*results[1:], *activity.results))]
-            activity.results = results
+            activity.results = [replace(results[0], others=(*results[1:], *activity.results))]
         activity.recordings.sort(key=lambda recording: recording.call.position)
         if isinstance(seat, CellSeat) and not isinstance(outcomes[0], Result):
-            seat.skip(ticket.index, plans[0][0])
+            seat.skip(ticket.index, plans[0].place)
         for outcome in outcomes:
             if isinstance(outcome, BaseException):
                 raise outcome
-        return results[0]
+        return activity.results[0]
 
 
 async def settled(work: Iterable[Coroutine[Any, Any, T]]) -> list[T | BaseException]:
@@ -82,46 +75,54 @@ async def settled(work: Iterable[Coroutine[Any, Any, T]]) -> list[T | BaseExcept
     return await asyncio.gather(*work, return_exceptions=True)
 
 
-def _kind(at: int) -> CallKind:
-    return "sibling" if at else "turn"
-
-
-def _plan(
-    seat: Seat, ticket: Ticket, questions: list[Question]
-) -> tuple[list[Question], list[tuple[Place, Result | None]]]:
-    """The questions as the thread's agent has them, and the place and the replayed answer of each."""
-    questions, index = admitted(seat, questions), ticket.index
+def _plan(seat: Seat, ticket: Ticket, questions: list[Question]) -> list[_Plan]:
+    """Nothing is replayed unless every question has an answer or may be asked."""
     with seat.mirror.lock:
-        places: list[Place] = []
-        for at, question in enumerate(questions):
-            fresh = not question.told and (question.setup.fresh or seat.site.mode == "fresh")
-            place = seat.locate(index + at, question.hash)
+        plans: list[_Plan] = []
+        for index, question in enumerate(admitted(seat, questions), ticket.index):
+            place = seat.locate(index, question.hash)
             if place.erased and not question.setup.fresh:
-                if at == 0 and place.erased in seat.mirror.tree.nodes:  # the cells below still follow it
+                if not plans and place.erased in seat.mirror.tree.nodes:  # the cells below still follow it
                     ticket.ends[seat.site.branch] = place.erased
                 raise misses.erased(seat, place)
-            place = replace(place, answer=None) if fresh else place
-            if places and (place.answer is None or place.parent != places[0].parent):
-                place = replace(place, parent=places[0].parent, answer=None)
-            places.append(place)
-        frozen = [frozen_answer(seat, place) for place in places]
-        for place, question, turn in zip(places, questions, frozen, strict=True):
-            if place.answer is None and turn is None:
+            if not question.told and (question.setup.fresh or seat.site.mode == "fresh"):
+                place = replace(place, answer=None)
+            if plans and (place.answer is None or place.parent != plans[0].place.parent):
+                place = replace(place, parent=plans[0].place.parent, answer=None)
+            frozen = _frozen_answer(seat, place)
+            if place.answer is None and frozen is None:
                 misses.check(seat, place, question)
-        plans: list[tuple[Place, Result | None]] = []
-        for at, (place, question, turn) in enumerate(zip(places, questions, frozen, strict=True)):
-            result = None
-            if turn and place.previous:
-                before = replace(place, anchor=place.previous.anchor_id, parent=place.previous.parent_id)
-                seat.note(_kind(at), index + at, before, turn, stored=True)
-                result = seat.result(turn, replayed=True, stale=True, notices=(STALE_ANSWER,))
-            else:
-                place = seat.grounded(place)
-                if place.answer and isinstance(seat, CellSeat):
-                    result = seat.replay(_kind(at), index + at, place, question)
-                    result = replace(result, notices=(*result.notices, *other_model(result.turn, question)))
-            plans.append((place, result))
-        return questions, plans
+            plans.append(_Plan("sibling" if plans else "turn", index, question, place, frozen))
+        for plan in plans:
+            _replay(seat, plan)
+        return plans
+
+
+def _replay(seat: Seat, plan: _Plan) -> None:
+    if plan.frozen:
+        seat.note(plan.kind, plan.index, plan.place.as_before(), plan.frozen, stored=True)
+        plan.result = seat.result(plan.frozen, replayed=True, stale=True, notices=(STALE_ANSWER,))
+        return
+    plan.place = seat.grounded(plan.place)
+    if plan.place.answer and isinstance(seat, CellSeat):
+        result = seat.replay(plan.kind, plan.index, plan.place, plan.question)
+        plan.result = result.noting(*other_model(result.turn, plan.question))
+
+
+async def _answer(seat: Seat, ticket: Ticket, plan: _Plan) -> Result:
+    site, leads = seat.site, plan.kind == "turn"
+    if (result := plan.result) is None:
+        draft = site.activity.draft(first=leads)
+        result = await live.answer(seat, plan.kind, plan.index, plan.place, plan.question, draft)
+    elif leads:
+        for entry in result.entries:
+            if entry.kind != "user":
+                site.activity.changed(entry)
+    result = with_value(result, plan.question)
+    if not leads:
+        return result
+    ticket.ends[site.branch] = result.turn.id
+    return result.noting(*plan.question.notices, *_notices(site, ticket, plan.place, result))
 
 
 def admitted(seat: Seat, questions: list[Question]) -> list[Question]:
@@ -139,7 +140,7 @@ def with_value(result: Result, question: Question) -> Result:
     return replace(result, value=schemas.parse(schema, result.text))
 
 
-def frozen_answer(seat: Seat, place: Place) -> Turn | None:
+def _frozen_answer(seat: Seat, place: Place) -> Turn | None:
     """In frozen mode, the answer that the same text gave with other data."""
     if seat.site.mode != "frozen" or place.answer or not isinstance(seat, CellSeat):
         return None
@@ -171,10 +172,8 @@ async def mark(site: Site, up: int = 0) -> str | None:
         with seat.mirror.lock:
             place = seat.locate(index)
             if place.blocked and site.mode == "frozen":  # the cells above gave answers that are not stored
-                before = place.previous
-                place = replace(place, anchor=before.anchor_id, parent=before.parent_id) if before else place
-                turn = before.turn_id if before else place.parent
-                seat.note("mark", index, replace(place, answer=turn), stored=True)
+                turn = place.previous.turn_id if place.previous else place.parent
+                seat.note("mark", index, replace(place.as_before(), answer=turn), stored=True)
                 return turn
             misses.check_above(seat, place)
             place = seat.grounded(place)

@@ -13,7 +13,7 @@ from axon_nb.agent.ask import ask
 from axon_nb.agent.request import Request
 from axon_nb.core import notes
 from axon_nb.core.draft import Draft
-from axon_nb.core.turns import Entry, Turn, Usage, new_id
+from axon_nb.core.turns import Entry, Json, Turn, Usage, new_id
 from axon_nb.threads.memory import Memory, tokens
 from axon_nb.threads.mirror import Mirror
 
@@ -96,10 +96,8 @@ class _Writer:
         kept = [replace(note, id=new_id()) for note in notes.standing(notes.edits(memory.turns))]
         if facts:
             kept.append(notes.note("addition", "\n".join(facts), self._model))
-        if (
-            window.estimate("\n".join(note.text for note in kept if not notes.by_user(note)))
-            > DOCUMENT * self._limit
-        ):
+        drawn = "\n".join(note.text for note in kept if not notes.by_user(note))
+        if window.estimate(drawn) > DOCUMENT * self._limit:
             kept = await self._condensed(kept)
         return Turn(
             (*kept, notes.note("summary", summary, self._model)),
@@ -160,9 +158,9 @@ class _Writer:
         """The reply, and whether the token limit cut it."""
         # A hosted model's replies are short beside its window, and a cap would count its hidden reasoning.
         cap = {"max_tokens": int(share * self._limit), "temperature": 0} if self._limit <= 32_768 else {}
-        plain = {"history": (), "tools": (), "schema": None, "summarised": (), "settings": cap}
+        plain: Json = {"history": (), "tools": (), "schema": None, "summarised": (), "settings": cap}
         draft = Draft()
-        await ask(replace(self._request, prompt=Entry("user", prompt), system=SYSTEM, **plain), draft)  # type: ignore[arg-type]
+        await ask(replace(self._request, prompt=Entry("user", prompt), system=SYSTEM, **plain), draft)
         self._usage, self._model = self._usage + draft.usage, draft.model or ""
         return Turn(draft.entries).text.strip(), bool(draft.meta.get("cut"))
 

@@ -35,11 +35,12 @@ def as_tool(agent: Agent, seat: Seat, question: Question, shelf: Shelf) -> tools
         thread_id = await asyncio.to_thread(
             seat.mirror.store.run, threads.open_thread, site.project._asdict(), name, link
         )
-        activity = Activity(
-            lambda _: (
-                context.draft.say(f"{agent.name}: {activity.status or 'working…'}") if _ is None else None
-            )
-        )
+
+        def relay(delta: Entry | None) -> None:
+            if delta is None:
+                context.draft.say(f"{agent.name}: {activity.status or 'working…'}")
+
+        activity = Activity(relay)
         there = Site(site.location, site.project, name, MAIN, "auto", None, activity, thread_id)
         result = await asking.ask(there, [asked])
         context.draft.meta.setdefault("delegated", []).extend(

@@ -90,8 +90,8 @@ class Ledger:
             turn = call.turn_id if call.turn_id in self.recorded else local(call.turn_id)
             node = nodes.get(turn or "")
             erased = node.status == "redacted" and call.owns if node else call.turn_id in self._erased
-            ids = {"anchor_id": local(call.anchor_id), "parent_id": local(call.parent_id), "turn_id": turn}
-            recorded.append(call._replace(**ids, erased=erased))  # type: ignore[arg-type]
+            anchor, parent = local(call.anchor_id), local(call.parent_id)
+            recorded.append(call._replace(anchor_id=anchor, parent_id=parent, turn_id=turn, erased=erased))
         self._own = rehomed(self._stored, self.book.cells)
         self.calls = sorted([*self._own, *rehomed(recorded, self.book.cells)], key=lambda call: call.time)
 
@@ -139,6 +139,16 @@ class Ledger:
         stamped = [call._replace(time=stamp(now())) for call in calls]
         self.mirror.store.run(notebooks.record, self.mirror.id, self.notebook, self.label, stamped)
         self.refresh()
+
+    def bring(self, branch: str, turn_id: str) -> None:
+        """Move a branch to the line through a replayed turn, unless it would leave outside turns."""
+        tree = self.mirror.tree
+        if tree.holds(head := tree.branches.get(branch), turn_id):
+            return
+        tip = tree.remembered_tip(branch, turn_id)
+        if not placement.outside_turns(tree, self.calls, branch, tip):
+            self.mirror.store.run(threads.move, self.mirror.id, branch, tip, [head])
+            self.refresh()
 
     def drop_vanished_calls(self) -> bool:
         """Note the calls that cells made once, and did not make when they last ran."""

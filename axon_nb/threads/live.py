@@ -2,7 +2,8 @@
 
 import asyncio
 import time
-from dataclasses import replace
+from contextlib import suppress
+from typing import TYPE_CHECKING
 
 from axon_nb import settings
 from axon_nb.agent import local, names
@@ -15,6 +16,9 @@ from axon_nb.core.turns import Entry, Status, Turn, Usage
 from axon_nb.threads.questions import Question
 from axon_nb.threads.seats import Seat
 
+if TYPE_CHECKING:
+    from axon_nb.threads.requests import Prepared
+
 MISSING_CONTEXT = "Part of this thread is not in this store, so the model answered without that context."
 _unsaid = [local.STARTER_NOTE]  # said once in each process
 
@@ -26,53 +30,53 @@ async def answer(
     place: Place,
     question: Question,
     draft: Draft,
-    row: tuple[str, int] | tuple[None, None] = (None, None),
+    row: tuple[str, int] | None = None,
 ) -> Result:
     """Get a complete turn, and store it. `row` is a `map` row's batch and position."""
-    started = time.perf_counter()
+    started, activity = time.perf_counter(), seat.site.activity
+    batch, position = row or (None, None)
+    prompt, blobs = question.packed
 
-    def commit(kind: CallKind | None, status: Status, *more: Entry) -> tuple[Turn, "asyncio.Future[Result]"]:
-        prompt, blobs = question.packed
-        turn = Turn(
+    def drafted(status: Status, *more: Entry) -> Turn:
+        return Turn(
             (prompt, *draft.entries, *more),
             place.parent,
             status,
-            prompt.author if question.told else settings.author(),
-            draft.model,
-            question.setup.shown,
-            Usage() if question.told else draft.usage,
-            time.perf_counter() - started,
-            draft.meta | question.meta,
-            question.hash,
-            batch=row[0],
-            position=row[1],
+            author=prompt.author if question.told else settings.author(),
+            model=draft.model,
+            settings=question.setup.shown,
+            usage=Usage() if question.told else draft.usage,
+            seconds=time.perf_counter() - started,
+            meta=draft.meta | question.meta,
+            request_hash=question.hash,
+            batch=batch,
+            position=position,
         )
-        return turn, asyncio.ensure_future(
-            asyncio.to_thread(seat.commit, kind, index, place, turn, blobs | draft.blobs)
-        )
+
+    async def save(kind: CallKind | None, turn: Turn) -> Result:
+        return await asyncio.to_thread(seat.commit, kind, index, place, turn, blobs | draft.blobs)
 
     try:
         notices = [] if question.told else await _ask(seat, place.parent, question, draft)
     except (AxonError, asyncio.CancelledError) as error:
-        if draft.entries or (draft.model and isinstance(error, ModelError | asyncio.CancelledError)):
-            stopped = isinstance(error, asyncio.CancelledError)
-            turn, saving = (
-                commit(None, "interrupted") if stopped else commit(None, "failed", Entry("error", str(error)))
-            )
-            if draft.entries and turn.batch is None:
-                seat.site.activity.results.append(seat.result(turn))
-            await asyncio.gather(saving, return_exceptions=True)  # the first failure is the one to report
+        stopped = isinstance(error, asyncio.CancelledError)
+        if draft.entries or (draft.model and (stopped or isinstance(error, ModelError))):
+            turn = drafted("interrupted") if stopped else drafted("failed", Entry("error", str(error)))
+            if draft.entries and row is None:
+                activity.results.append(seat.result(turn))
+            with suppress(Exception):  # the first failure is the one to report
+                await save(None, turn)
         raise
-    turn, saving = commit(kind, "complete")
+    turn = drafted("complete")
     try:
-        result = await saving
+        result = await save(kind, turn)
     except AxonError as error:
-        seat.site.activity.results.append(seat.result(turn, notices=("This answer was not saved.",)))
+        activity.results.append(seat.result(turn, notices=("This answer was not saved.",)))
         error.add_note(f"The answer, which was not saved:\n{turn.text}")
         raise
     if _unsaid and turn.model == names.canonical("local"):
         notices.append(_unsaid.pop())
-    return replace(result, notices=(*result.notices, *notices))
+    return result.noting(*notices)
 
 
 async def _ask(seat: Seat, parent: str | None, question: Question, draft: Draft) -> list[str]:
@@ -95,7 +99,13 @@ async def _ask(seat: Seat, parent: str | None, question: Question, draft: Draft)
         draft.meta["memories"] = prepared.memories
     if draft.blobs:
         await asyncio.to_thread(prepared.shelf.collect, draft)
-    notices = [MISSING_CONTEXT] * any(turn.status == "placeholder" for turn in prepared.memory.recent)
+    return _notices(prepared, draft, summarised)
+
+
+def _notices(prepared: "Prepared", draft: Draft, summarised: int) -> list[str]:
+    notices = []
+    if any(turn.status == "placeholder" for turn in prepared.memory.recent):
+        notices.append(MISSING_CONTEXT)
     if prepared.limit and prepared.beside > prepared.limit:  # some servers cut such a request without a word
         notices.append(
             f"The prompt alone may be over the model's limit of {prepared.limit:,} tokens. Send less."

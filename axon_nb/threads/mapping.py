@@ -5,7 +5,6 @@ import time
 from dataclasses import replace
 
 from axon_nb.core.errors import AxonError, ContextOverflow, ErasedError, ModelError
-from axon_nb.core.placement import Place
 from axon_nb.core.results import Result
 from axon_nb.core.turns import Turn, new_id
 from axon_nb.store.ops.turns import restore_rows
@@ -87,8 +86,7 @@ class _Rows:
                 result = seat.result(frozen[row], replayed=True, stale=True, notices=(asking.STALE_ANSWER,))
             else:
                 continue
-            notices = (*result.notices, *asking.other_model(result.turn, self.questions[row]))
-            self.outcomes[request] = replace(result, notices=notices)
+            self.outcomes[request] = result.noting(*asking.other_model(result.turn, self.questions[row]))
 
     def _hash(self, row: int | None) -> str | None:
         return self.questions[row].hash if row is not None and row < len(self.questions) else None
@@ -194,14 +192,11 @@ class _Rows:
         for request, row in self.first.items():
             if isinstance(result := self.outcomes.get(request), Result):
                 turn = replace(result.turn, batch=self.batch, position=row)
-                results.append(
-                    replace(result, turn=turn, notices=(*result.notices, *self.questions[row].notices))
-                )
+                results.append(replace(result, turn=turn).noting(*self.questions[row].notices))
         seat.site.activity.results += results
         if results and isinstance(seat, CellSeat):
-            place: Place = replace(self.place, answer=results[0].turn.id)
-            if (stale := any(result.stale for result in results)) and place.previous:
-                place = replace(place, anchor=place.previous.anchor_id, parent=place.previous.parent_id)
+            stale = any(result.stale for result in results)
+            place = replace(self.place.as_before() if stale else self.place, answer=results[0].turn.id)
             with seat.mirror.lock:
                 seat.ledger.refresh()
                 seat.note("map", self.index, place, stored=stale)

@@ -21,7 +21,7 @@ class Preview:
     @property
     def total(self) -> str:
         limit = f"of {self.window:,}" if self.window else "(the model's limit is unknown)"
-        first = " Older turns will be summarised first, so less will be sent." * self.will_summarise
+        first = " Older turns will be summarised first, so less will be sent." if self.will_summarise else ""
         return f"{self.model}: about {self.tokens:,} tokens {limit}.{first}"
 
     def __repr__(self) -> str:
@@ -41,6 +41,5 @@ async def preview(site: Site, question: Question) -> Preview:
             seat, place.parent if place.parent in seat.mirror.tree.nodes else place.anchor, question
         )
         messages = [(role, text, window.estimate(text)) for role, text in await ask.preview(prepared.request)]
-        return Preview(
-            prepared.request.model, messages, sum(m[2] for m in messages), prepared.limit, prepared.is_full
-        )
+        tokens = sum(count for _, _, count in messages)
+        return Preview(prepared.request.model, messages, tokens, prepared.limit, prepared.is_full)

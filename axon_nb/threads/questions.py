@@ -1,7 +1,6 @@
 """What a call asks, and the hash that says when two calls ask the same."""
 
-import hashlib
-from collections.abc import Iterable, Mapping
+from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import TYPE_CHECKING, Any
@@ -13,6 +12,7 @@ from axon_nb.core.hashing import digest
 from axon_nb.core.templates import Template
 from axon_nb.core.turns import Entry, Json, clean
 from axon_nb.threads import setups
+from axon_nb.threads.attachments import with_files
 from axon_nb.threads.scopes import Scope
 from axon_nb.threads.setups import Setup
 
@@ -55,24 +55,6 @@ class Question:
     def meta(self) -> Json:
         meta = {"named_model": self.setup.model or self.setup.stated_model, "source": self.source}
         return {key: value for key, value in meta.items() if value} | self.about
-
-
-def with_files(entry: Entry, files: Iterable["File"]) -> tuple[Entry, dict[str, bytes]]:
-    blobs: dict[str, bytes] = {}
-
-    def store(data: bytes | None) -> str | None:
-        if data is not None:
-            blobs[key := hashlib.sha256(data).hexdigest()] = data
-        return None if data is None else key
-
-    described = []
-    for file in files:
-        text = None if file.text is None else clean(file.text).encode()
-        keys = {"blob": store(file.data), "text": store(text), "size": len(text or b"")}
-        described.append({"name": clean(file.name), "media_type": file.media_type, **keys})
-    return (
-        replace(entry, data=entry.data | {"files": described, "blobs": list(blobs)}) if described else entry
-    ), blobs
 
 
 def asked(prompt: object, options: Mapping[str, Any], scope: Scope | None = None) -> list[Question]:

@@ -14,9 +14,12 @@ from axon_nb.threads.agents import Agent
 from axon_nb.threads.library import bringing
 from axon_nb.threads.library.tools import Shelf, skills_tool
 from axon_nb.threads.memory import Memory
-from axon_nb.threads.questions import Question, with_files
+from axon_nb.threads.questions import Question
 from axon_nb.threads.scopes import ARTIFACTS, NOTES, SKILLS
 from axon_nb.threads.seats import Seat
+
+TOOL_TOKENS = 300
+"""A guess at the size of a tool's definition."""
 
 _compacting: dict[tuple[int, str], asyncio.Lock] = defaultdict(asyncio.Lock)
 
@@ -61,48 +64,43 @@ async def fitted(
 
 def _prepare(seat: Seat, parent: str | None, question: Question, limit: int | None) -> Prepared:
     setup, site, mirror = question.setup, seat.site, seat.mirror
-    recalled = memory.recall(mirror, parent, limit)
-    prompt, blobs = question.packed
-    pinned, pinned_blobs = with_files(Entry("user", "Pinned context:"), setup.pinned)
+    recalled, shelf = memory.recall(mirror, parent, limit), Shelf(mirror, parent)
     always, relevant = _memories(question)
-    texts = (_remembered(always), recalled.opening)
-    opening = (*[pinned] * bool(setup.pinned), *(Entry("user", text) for text in texts if text))
+    prompt, own_blobs = question.packed
     if relevant:  # they differ from turn to turn, so they go last, where they spoil no cache
         prompt = replace(prompt, text=f"{_remembered(relevant)}\n\n{prompt.text}")
-
-    def load(key: str) -> bytes:
-        return mirror.blob(key) if (data := blobs.get(key, pinned_blobs.get(key))) is None else data
-
-    named = dict(setup.named)
-    instructions = [setup.instructions or None, (setup.agent and setup.agent.instructions) or None]
-    instructions.append(named.pop("system", None))
-    system = None if set(instructions) == {None} else "\n\n".join(filter(None, instructions))
-    chosen = setup.chosen_model
-    shelf = Shelf(mirror, parent)
+    pinned, pinned_blobs = setup.packed_pins
+    standing = (*pinned, *_said(_remembered(always)))
+    opening = (*standing, *_said(recalled.opening))
+    blobs, chosen = pinned_blobs | own_blobs, setup.chosen_model
     offered = _tools(seat, question, shelf, chosen or "local")
-    has_workspace = recalled.summary and any(tool.uses_variables for tool in offered)
+    keeps_variables = any(tool.uses_variables for tool in offered)
     request = Request(
         prompt,
-        [*[Turn(opening)] * bool(opening), *recalled.history],
+        [Turn(opening), *recalled.history] if opening else recalled.history,
         chosen or "local",
-        system,
-        named,
+        setup.system,
+        {name: value for name, value in setup.named.items() if name != "system"},
         may_download=bool(chosen) or not (site.cell and site.cell.headless),
         named=bool(chosen),
         tools=offered,
         variables=setup.variables,
         schema=setup.schema,
-        load=load,
+        load=lambda key: blobs[key] if key in blobs else mirror.blob(key),
         approve=approvals.policy(setup.allow),
         workspace=f"{mirror.id}/{site.branch}",
-        summarised=mirror.line(recalled.summary.parent_id) if recalled.summary and has_workspace else (),
+        summarised=mirror.line(recalled.summary.parent_id) if recalled.summary and keeps_variables else (),
     )
-    own = memory.tokens((prompt, pinned)) + window.estimate(system or "") + 300 * len(offered)
+    sent = (
+        memory.tokens((prompt, *standing)) + window.estimate(setup.system or "") + TOOL_TOKENS * len(offered)
+    )
+    reply = min(setup.named.get("max_tokens", 0), (limit or 0) // 2)
     used = [f"{row['name']}:{row['version']}" for row in (*always, *relevant)]
-    own += window.estimate(texts[0])
-    return Prepared(
-        request, recalled, own + min(named.get("max_tokens", 0), (limit or 0) // 2), limit, shelf, used
-    )
+    return Prepared(request, recalled, sent + reply, limit, shelf, used)
+
+
+def _said(text: str) -> tuple[Entry, ...]:
+    return (Entry("user", text),) if text else ()
 
 
 def _memories(question: Question) -> tuple[list[Json], list[Json]]:
@@ -115,9 +113,8 @@ def _memories(question: Question) -> tuple[list[Json], list[Json]]:
 
 
 def _remembered(rows: list[Json]) -> str:
-    return "".join(
-        ["Remembered from earlier conversations:", *(f"\n- {row['description']}" for row in rows)]
-    ) * bool(rows)
+    lines = "".join(f"\n- {row['description']}" for row in rows)
+    return lines and f"Remembered from earlier conversations:{lines}"
 
 
 def _tools(seat: Seat, question: Question, shelf: Shelf, model: str) -> list[tools.Tool]:
@@ -138,8 +135,8 @@ def _tools(seat: Seat, question: Question, shelf: Shelf, model: str) -> list[too
         if tool == ARTIFACTS:
             offered += shelf.tools()
         elif tool == SKILLS:
-            skills = [row for row in question.setup.standing if row["kind"] == "skill"]
-            offered += [skills_tool(seat.site.location, skills)] * bool(skills)
+            if skills := [row for row in question.setup.standing if row["kind"] == "skill"]:
+                offered.append(skills_tool(seat.site.location, skills))
         else:
             offered.append(tools.resolve(add_note) if tool == NOTES else tool)
     return offered

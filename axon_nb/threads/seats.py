@@ -4,6 +4,8 @@ import os
 from contextlib import nullcontext, suppress
 from dataclasses import replace
 from functools import cache
+from itertools import takewhile
+from typing import Any
 
 from axon_nb import settings
 from axon_nb.core import placement
@@ -79,8 +81,8 @@ class Seat:
     def blob(self, key: str) -> bytes:
         return self.mirror.blob(key)
 
-    def result(self, turn: Turn, **fields: object) -> Result:
-        return Result(turn, self.mirror.name, self.mirror.id, self.site.branch, load=self.blob, **fields)  # type: ignore[arg-type]
+    def result(self, turn: Turn, **fields: Any) -> Result:
+        return Result(turn, self.mirror.name, self.mirror.id, self.site.branch, load=self.blob, **fields)
 
     def commit(
         self, kind: CallKind | None, index: int, place: Place, turn: Turn, blobs: dict[str, bytes]
@@ -158,11 +160,12 @@ class CellSeat(Seat):
     @property
     def has_own_line(self) -> bool:
         """Whether the branch has begun above this call, so that it need not wait for `main`."""
-        cells = current(self.ledger.calls) if not self.cell.headless else {}
-        order = self._order()
-        above = order[: order.index(self.cell.id)] if cells else ()
-        branches = {call.branch for cell in above for call in cells.get(cell, ()) if call.leads}
-        return not (self.site.base or self.site.after) and self.site.branch in branches | self.earlier.keys()
+        if self.site.base or self.site.after:
+            return False
+        cells = {} if self.cell.headless else current(self.ledger.calls)
+        above = takewhile(lambda cell: cell != self.cell.id, self._order())
+        begun = {call.branch for cell in above for call in cells.get(cell, ()) if call.leads}
+        return self.site.branch in begun or self.site.branch in self.earlier
 
     def _order(self) -> list[str]:
         ran = (call.cell for call in self.ledger.calls if call.cell)
@@ -177,12 +180,12 @@ class CellSeat(Seat):
             cell.source,
             site.branch,
             order,
-            cell.headless,
-            self.earlier,
-            site.after,
-            site.to_tip,
-            site.base,
-            not site.label,
+            headless=cell.headless,
+            earlier=self.earlier,
+            after=site.after,
+            to_tip=site.to_tip,
+            base=site.base,
+            private=not site.label,
         )
         recorded = {turn_id: turn.request_hash for turn_id, turn in self.ledger.recorded.items()}
         place = placement.place(self.mirror.tree, self.ledger.calls, at, request, recorded)
@@ -234,7 +237,7 @@ class CellSeat(Seat):
         turn = self.mirror.turn(place.answer)
         self.note(kind, index, place, turn)
         if kind == "turn":
-            self.bring(turn.id)
+            self.ledger.bring(self.site.branch, turn.id)
         return self.replayed(turn)
 
     def skip(self, index: int, place: Place) -> None:
@@ -242,13 +245,6 @@ class CellSeat(Seat):
         if place.previous and not place.pinned:
             call = self.call("mark", index, place, place.anchor)
             self.cell.failed.setdefault(self.site.label, []).append(call)
-
-    def bring(self, turn_id: str) -> None:
-        tree, branch = self.mirror.tree, self.site.branch
-        head = tree.branches.get(branch)
-        if not tree.holds(head, turn_id) and not self._passed(tip := tree.remembered_tip(branch, turn_id)):
-            self.mirror.store.run(threads.move, self.mirror.id, branch, tip, [head])
-            self.ledger.refresh()
 
     def earlier_turn(self, place: Place) -> Turn | None:
         """What this call gave last time."""

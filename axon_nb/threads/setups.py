@@ -9,10 +9,11 @@ from axon_nb import settings
 from axon_nb.agent.request import SETTINGS, check_settings
 from axon_nb.core.errors import UsageError, suggest
 from axon_nb.core.hashing import digest
-from axon_nb.core.turns import Json, clean
+from axon_nb.core.turns import Entry, Json, clean
 from axon_nb.store import connect
 from axon_nb.store.ops import items as index
 from axon_nb.threads.agents import Agent
+from axon_nb.threads.attachments import with_files
 from axon_nb.threads.scopes import SKILLS, Scope, listed, name_of
 from axon_nb.threads.sites import Site
 
@@ -108,6 +109,18 @@ class Setup:
             shown |= {"agent": self.agent.name, "instructions": self.agent.instructions}
         return shown
 
+    @cached_property
+    def packed_pins(self) -> tuple[tuple[Entry, ...], dict[str, bytes]]:
+        """The entry, if any, that gives the pinned files to the model, and their bytes by hash."""
+        entry, blobs = with_files(Entry("user", "Pinned context:"), self.pinned)
+        return (entry,) if self.pinned else (), blobs
+
+    @property
+    def system(self) -> str | None:
+        """The instructions of the project, the agent and the call. None leaves the model's default."""
+        stated = (self.instructions, self.agent.instructions if self.agent else "", self.named.get("system"))
+        return "\n\n".join(filter(None, stated)) or self.named.get("system")
+
     @property
     def chosen_model(self) -> str | None:
         """The model that would answer, unless that is only the default."""
@@ -190,7 +203,7 @@ def check(named: Mapping[str, Any]) -> None:
         if name in OPTIONS:
             raise UsageError(f"{name} is an option of one call. Give it there.")
         if hint := suggest(name, [*OPTIONS, "into", "format", *SETTINGS]) if "_" not in name else "":
-            raise UsageError(f"{name!r} is not an option here.{hint * (repr(name) not in hint)}")
+            raise UsageError(f"{name!r} is not an option here.{'' if repr(name) in hint else hint}")
     check_settings(given)
     try:
         digest(given)

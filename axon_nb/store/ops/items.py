@@ -159,7 +159,8 @@ def relink(db: Db, old: str, project: Json) -> list[str]:
         ):
             free = threads.free_name(db, moved, name)
             db.run("UPDATE axon_threads SET project_id = ?, name = ? WHERE id = ?", moved, free, thread_id)
-            renamed += [free] * (free != name)
+            if free != name:
+                renamed.append(free)
         db.run(
             "UPDATE axon_notebooks SET path = NULL WHERE project_id = ?"
             " AND path IN (SELECT path FROM axon_notebooks WHERE project_id = ?)",

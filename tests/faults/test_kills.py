@@ -15,7 +15,9 @@ from tests.support.writers import SCALE, SEED
 
 # Each line of the log is written only after the call that it reports has returned.
 WORK = """
-import traceback
+import json, traceback
+from axon_nb.interop import importing, parcels
+parcels.BATCH_ROWS = 20
 thread, log = axon.thread("t"), open("log", "a", buffering=1)
 try:
     for n in range(rounds):
@@ -26,9 +28,17 @@ try:
         print("redacting", file=log)
         thread.redact(turn, confirm=False)
         print(text, file=log)
+        chats = [[f"imported-{life}-{n}-{chat}-{i}" for i in range(4)] for chat in range(8)]
+        with open("chats.jsonl", "w") as file:
+            for chat in chats:
+                print(json.dumps({"messages": [{"role": "user", "content": t} for t in chat]}), file=file)
+        print("importing", file=log)
+        importing.import_file("chats.jsonl")
+        print(*sum(chats, []), file=log)
 except Exception:
     traceback.print_exc(file=open("failed", "w", buffering=1))
 """
+SIGNS = {"commit": "kept", "redaction": "redacting", "import": "importing"}
 
 # Makes a copy of the package a later release, which says when it starts to migrate.
 RELEASE = """
@@ -41,7 +51,7 @@ def migrate(db, migrate=migrate):
 """
 
 
-def test_random_kills_during_commit_migration_and_redaction(book, path, tmp_path, monkeypatch):
+def test_random_kills_during_commit_migration_import_and_redaction(book, path, tmp_path, monkeypatch):
     rng, kills, lives = random.Random(SEED), Counter(), []
     log, failed, migrating = Path("log"), Path("failed"), tmp_path / "migrating"
     package = shutil.copytree(wire.PACKAGE, tmp_path / "release" / "axon_nb")
@@ -61,11 +71,11 @@ def test_random_kills_during_commit_migration_and_redaction(book, path, tmp_path
         if phase == "migration":
             return migrating.exists()
         last = "".join(log.read_text()[since:].split()[-1:])
-        return last.startswith("kept" if phase == "commit" else "redacting")
+        return last.startswith(SIGNS[phase])
 
     victim = "kernel"
     for _ in range(6 * SCALE):
-        phase = "migration" if victim == "kernel" else rng.choice(["commit", "redaction"])
+        phase = "migration" if victim == "kernel" else rng.choice(list(SIGNS))
         if victim == "kernel":
             upgrade()
             book.client.execute(f"life, rounds = {lives[-1]}, 10**6\n{WORK}")
@@ -86,7 +96,10 @@ def test_random_kills_during_commit_migration_and_redaction(book, path, tmp_path
         stored = Counter(text for (text,) in db.sql("SELECT text FROM entries").fetchall())
         assert db.sql("SELECT list(n ORDER BY n) FROM axon_applied").fetchall() == [(lives,)]
         assert db.sql("SELECT count(*) = (SELECT sum(turns) FROM threads) FROM turns").fetchall() == [(True,)]
-    kept, secrets = ([t for t in log.read_text().split() if t.startswith(w)] for w in ("kept", "secret"))
+        assert db.sql("SELECT DISTINCT turns FROM threads WHERE name LIKE 'chats%'").fetchall() == [(4,)]
+    said = log.read_text().split()
+    kept = [text for text in said if text.startswith(("kept", "imported"))]
+    secrets = [text for text in said if text.startswith("secret")]
     print(f"{dict(kills)}; {len(kept)} turns kept and {len(secrets)} redacted")
     assert kept and secrets and not failed.exists()
     assert [text for text in kept if stored[text] != 1] == []

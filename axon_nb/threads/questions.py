@@ -1,5 +1,6 @@
 """What a call asks, and the hash that says when two calls ask the same."""
 
+from collections import ChainMap
 from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
 from functools import cached_property
@@ -11,12 +12,14 @@ from axon_nb.core.errors import UsageError
 from axon_nb.core.hashing import digest
 from axon_nb.core.templates import Template
 from axon_nb.core.turns import Entry, Json, clean
-from axon_nb.threads import setups
+from axon_nb.threads import frames, setups
 from axon_nb.threads.attachments import with_files
 from axon_nb.threads.scopes import Scope
 from axon_nb.threads.setups import Setup
 
 if TYPE_CHECKING:
+    import pandas as pd
+
     from axon_nb.context import File
 
 MAX_PROMPT = 10_000_000
@@ -71,6 +74,26 @@ def asked(prompt: object, options: Mapping[str, Any], scope: Scope | None = None
         Question(Entry("user", text, settings.author()), s, (*files, *shown), notices=tuple(notices))
         for s in each
     ]
+
+
+def for_rows(
+    prompt: object, rows: Any, setup: Setup, options: Mapping[str, Any], scope: Scope
+) -> tuple["pd.DataFrame", list[Question]]:
+    """The rows of `map` as a table, and the question of each."""
+    template = Template(checked(prompt))
+    if not template.expressions:
+        raise UsageError("The prompt names nothing from the rows. Add a column as {{name}}, or {{row}}.")
+    frame, each = frames.rows_of(rows)
+    names, author = dict(scope.names), settings.author()
+    for column in map(str, frame.columns):  # a row that lacks a column must not pick up a variable
+        names.pop(column, None)
+    files, notices = mentioned(template, options, scope)
+    asked = []
+    for row in each:
+        text, shown = filled(template, ChainMap(row, names))
+        said = Entry("user", checked(text if text.strip() else "(empty)"), author)
+        asked.append(Question(said, setup, (*files, *shown), notices=tuple(notices)))
+    return frame, asked
 
 
 def mentioned(

@@ -1,7 +1,7 @@
 """The calls that `axon` and every thread handle share."""
 
 import asyncio
-from collections import ChainMap, deque
+from collections import deque
 from collections.abc import AsyncGenerator, Callable, Coroutine
 from dataclasses import replace
 from typing import TYPE_CHECKING, Any
@@ -15,7 +15,6 @@ from axon_nb.core.turns import Entry, Turn
 from axon_nb.threads import asking, frames, loop, mapping, projects, questions, seats
 from axon_nb.threads.activity import Activity
 from axon_nb.threads.books import current_folder, current_project, host
-from axon_nb.threads.questions import Question
 from axon_nb.threads.scopes import Scope
 from axon_nb.threads.setups import stated
 from axon_nb.threads.sites import Site
@@ -147,19 +146,7 @@ class Sender:
             raise UsageError(
                 "map gives one answer a row. Call it once for each model, or with a seed for each sample."
             )
-        template = Template(questions.checked(prompt))
-        if not template.expressions:
-            raise UsageError("The prompt names nothing from the rows. Add a column as {{name}}, or {{row}}.")
-        frame, scopes = frames.rows_of(rows)
-        names = dict(host.names())
-        for column in map(str, frame.columns):  # a row that lacks a column must not pick up a variable
-            names.pop(column, None)
-        files, notices = questions.mentioned(template, options, scope(site))
-        asked = []
-        for row in scopes:
-            text, shown = questions.filled(template, ChainMap(row, names))
-            said = Entry("user", questions.checked(text if text.strip() else "(empty)"), settings.author())
-            asked.append(Question(said, setup, (*files, *shown), notices=tuple(notices)))
+        frame, asked = questions.for_rows(prompt, rows, setup, options, scope(site))
 
         async def answered() -> "pd.DataFrame":
             return frames.with_answers(frame, await mapping.run(site, asked, concurrency) if asked else [])

@@ -25,11 +25,14 @@ class _Completions(AsyncCompletions):
 
     async def create(self, **fields: Any) -> Any:
         """Post the body as it is. The SDK's own copying and encoding take half of a long thread's turn."""
-        options: RequestOptions = {"headers": fields.pop("extra_headers"), "security": {"bearer_auth": True}}
-        if not isinstance(timeout := fields.pop("timeout"), NotGiven):
-            options["timeout"] = timeout
-        extra = fields.pop("extra_body") or {}
         body = {name: value for name, value in fields.items() if not isinstance(value, Omit | NotGiven)}
+        options: RequestOptions = {
+            "headers": body.pop("extra_headers", {}),
+            "security": {"bearer_auth": True},
+        }
+        if "timeout" in body:
+            options["timeout"] = body.pop("timeout")
+        extra = body.pop("extra_body", None) or {}
         return await self._sdk.post(
             "/chat/completions",
             content=to_json(body | extra),

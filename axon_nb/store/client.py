@@ -162,19 +162,16 @@ def _start_owner(path: Path) -> None:
     env = processes.environment(wire.UNCOMPRESSED)
     folders = env.pop("PYTHONPATH", "").split(os.pathsep)
     env["PYTHONPATH"] = os.pathsep.join(f for f in folders if os.path.realpath(f) != os.path.realpath("."))
-    candidate = subprocess.Popen(
-        [sys.executable, "-P", "-c", _BOOT, str(wire.PACKAGE.parent), str(path)],
+    candidate = processes.detached_python(
+        "-c",
+        _BOOT,
+        wire.PACKAGE.parent,
+        path,
         cwd=wire.PACKAGE.anchor,
         env=env,
-        stdin=subprocess.DEVNULL,
         stdout=subprocess.PIPE,
         stderr=subprocess.STDOUT,
-        start_new_session=True,
-        creationflags=sum(
-            getattr(subprocess, f, 0) for f in ("CREATE_NO_WINDOW", "CREATE_NEW_PROCESS_GROUP")
-        ),
     )
-    threading.Thread(target=candidate.wait, daemon=True).start()
     assert candidate.stdout
     line = b""
     with candidate.stdout as output:

@@ -109,15 +109,6 @@ def previews(db: Db, length: int, *asked: Any) -> list[Json]:
 
 
 @operation("read")
-def projects(db: Db) -> list[Any]:
-    """The locator, name and folder of each project that has any turn, with the latest work first."""
-    return db.all(
-        "SELECT p.locator, p.name, p.folder FROM axon_projects p JOIN axon_threads t ON t.project_id = p.id"
-        " WHERE NOT t.deleted AND t.turns > 0 GROUP BY 1, 2, 3 ORDER BY max(t.updated_at) DESC"
-    )
-
-
-@operation("read")
 def named(db: Db, locator: str, author: str, names: list[str]) -> Json:
     """What these names could mean: {items, threads}."""
     project = threads.find_project(db, locator)

@@ -36,7 +36,7 @@ def library(browser: Browser, project: Project) -> Library:
 
 def projects(browser: Browser) -> dict[str, Project]:
     """By locator, those with the latest work first."""
-    return {row[0]: Project(*row) for row in connect(browser.location).run(items.projects)}
+    return {p["locator"]: Project(p["locator"], p["name"], p["folder"]) for p in browser.projects()}
 
 
 def page(browser: Browser, locator: str, query: str, kind: str, limit: int, offset: int) -> list[Item]:

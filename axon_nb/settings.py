@@ -140,10 +140,15 @@ _absolute: dict[str, str] = {}
 
 
 def author() -> str:
+    return get("author") or os.environ.get("JUPYTERHUB_USER") or _login()
+
+
+@cache
+def _login() -> str:
     import getpass
 
     try:
-        return get("author") or os.environ.get("JUPYTERHUB_USER") or getpass.getuser()
+        return getpass.getuser()
     except (KeyError, OSError):  # a container user with no name
         return "user"
 

@@ -1,7 +1,7 @@
 """One call from start to end: take its place, replay or ask, and report."""
 
 import asyncio
-from collections.abc import Coroutine, Iterable
+from collections.abc import Callable, Coroutine, Iterable
 from dataclasses import dataclass, replace
 from itertools import islice
 from typing import Any, TypeVar
@@ -41,23 +41,23 @@ class _Plan:
     result: Result | None = None
 
 
-async def seated(site: Site, ticket: Ticket) -> Seat:
-    """A branch that has not begun yet starts where the earlier calls leave `main`, so it waits for them."""
-    seat = await asyncio.to_thread(seats.take, site, dict(ticket.ends))
-    bases, ticket.bases = ticket.bases, []
-    if bases and isinstance(seat, CellSeat) and not seat.has_own_line:
+async def seated(site: Site, ticket: Ticket, work: Callable[[Seat], T]) -> tuple[Seat, T]:
+    """Take a seat and do blocking work in it.
+
+    A branch that has not begun yet starts where the earlier calls leave `main`, so it waits for them.
+    """
+    bases, ticket.bases, ends = ticket.bases, [], dict(ticket.ends)
+    if bases and site.cell and not (await asyncio.to_thread(CellSeat, site, site.cell, ends)).has_own_line:
         await asyncio.wait([base.done for base in bases])
         ends = {branch: end for each in (*bases, ticket) for branch, end in each.ends.items()}
-        seat = await asyncio.to_thread(seats.take, site, ends)
-    return seat
+    return await asyncio.to_thread(lambda: (seat := seats.take(site, ends), work(seat)))
 
 
 async def ask(site: Site, questions: list[Question]) -> Result:
     """The first question's turn goes on the branch, and the others' beside it."""
     activity = site.activity
     async with queued(site, len(questions)) as ticket:
-        seat = await seated(site, ticket)
-        plans = await asyncio.to_thread(_plan, seat, ticket, questions)
+        seat, plans = await seated(site, ticket, lambda seat: _plan(seat, ticket, questions))
         outcomes = await settled(_answer(seat, ticket, plan) for plan in plans)
         if results := [outcome for outcome in outcomes if isinstance(outcome, Result)]:
             activity.results = [replace(results[0], others=(*results[1:], *activity.results))]
@@ -182,6 +182,6 @@ async def mark(site: Site, up: int = 0) -> str | None:
             return turn
 
     async with queued(site) as ticket:
-        seat = await seated(site, ticket)
-        ticket.ends[site.branch] = turn = await asyncio.to_thread(find, seat, ticket.index)
+        _, turn = await seated(site, ticket, lambda seat: find(seat, ticket.index))
+        ticket.ends[site.branch] = turn
         return turn

@@ -25,8 +25,7 @@ Outcome = Result | AxonError
 async def run(site: Site, questions: list[Question], concurrency: int) -> list[Outcome]:
     """Each row's answer or error. Rows that ask the same share one answer."""
     async with queued(site) as ticket:
-        seat = await asking.seated(site, ticket)
-        rows = await asyncio.to_thread(_Rows, seat, ticket.index, questions)
+        _, rows = await asking.seated(site, ticket, lambda seat: _Rows(seat, ticket.index, questions))
         try:
             await rows.ask(concurrency)
         finally:

@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from axon_nb.agent import ask, window
 from axon_nb.threads import asking, misses, questions, requests
 from axon_nb.threads.questions import Question
+from axon_nb.threads.seats import Seat
 from axon_nb.threads.sites import Site, queued
 
 
@@ -30,16 +31,18 @@ class Preview:
         )
 
 
+def _parent(seat: Seat, index: int) -> str | None:
+    with seat.mirror.lock:
+        place = seat.locate(index)
+    misses.check_above(seat, place)
+    return place.parent if place.parent in seat.mirror.tree.nodes else place.anchor
+
+
 async def preview(site: Site, question: Question) -> Preview:
     async with queued(site, 0) as ticket:
-        seat = await asking.seated(site, ticket)
-        with seat.mirror.lock:
-            place = seat.locate(ticket.index)
-        misses.check_above(seat, place)
+        seat, parent = await asking.seated(site, ticket, lambda seat: _parent(seat, ticket.index))
         (question,) = questions.for_thread([question], seat.mirror.name, seat.mirror.meta.get("agent"))
-        prepared = await requests.prepare(
-            seat, place.parent if place.parent in seat.mirror.tree.nodes else place.anchor, question
-        )
+        prepared = await requests.prepare(seat, parent, question)
         messages = [(role, text, window.estimate(text)) for role, text in await ask.preview(prepared.request)]
         tokens = sum(count for _, _, count in messages)
         return Preview(prepared.request.model, messages, tokens, prepared.limit, prepared.is_full)

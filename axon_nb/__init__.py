@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Any
 if TYPE_CHECKING:
     from IPython.core.interactiveshell import InteractiveShell
 
-    from axon_nb.agent.tools import MCP, ToolContext, ToolOutput
+    from axon_nb.agent.tools import MCP, ToolOutput
     from axon_nb.core.errors import AxonError
     from axon_nb.core.results import Result
     from axon_nb.threads.agents import Agent
@@ -14,13 +14,12 @@ if TYPE_CHECKING:
     from axon_nb.threads.handles import Thread
 
 __version__ = "0.1.0"
-__all__ = ["MCP", "Agent", "AxonError", "Result", "Thread", "ToolContext", "ToolOutput", "axon"]
+__all__ = ["MCP", "Agent", "AxonError", "Result", "Thread", "ToolOutput", "axon"]
 
 _HOMES = {
     "axon": "threads.api",
     "Agent": "threads.agents",
     "MCP": "agent.tools",
-    "ToolContext": "agent.tools",
     "ToolOutput": "agent.tools",
     "AxonError": "core.errors",
     "Result": "core.results",

@@ -36,7 +36,8 @@ def run(shell: "InteractiveShell", line: str) -> None:
     except click.Abort:
         raise magic.Interrupted("The command was stopped.") from None
     except click.ClickException as error:
-        raise UsageError(f"{error.format_message()}\n`%axon {args[0]} --help` explains it.") from None
+        command = ctx.command_path if (ctx := getattr(error, "ctx", None)) else f"%axon {args[0]}"
+        raise UsageError(f"{error.format_message()}\n`{command} --help` explains it.") from None
 
 
 def _arguments(line: str) -> list[str]:

@@ -34,9 +34,8 @@ class Commands(click.Group):
         if cmd_name in (names := self.list_commands(ctx)):
             return _commands()[cmd_name]
         if cmd_name in PROGRAM_ONLY:
-            raise UsageError(
-                f"`axon {cmd_name}` runs in a terminal. To ask from a cell, begin it with %%axon."
-            )
+            remedy = "To ask from a cell, begin it with %%axon" if cmd_name == "ask" else "Open one for it"
+            raise UsageError(f"`axon {cmd_name}` runs in a terminal. {remedy}.")
         listed = f" `{ctx.find_root().info_name} --help` lists them."
         raise UsageError(f"{cmd_name!r} is not a command.{suggest(cmd_name, names) or listed}")
 

@@ -4,8 +4,9 @@ import itertools
 import json
 import keyword
 import os
+import re
 from collections import Counter
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -19,7 +20,7 @@ from tqdm import tqdm
 from traitlets.config import Config
 
 from axon_nb import settings
-from axon_nb.core.errors import AxonError, UsageError
+from axon_nb.core.errors import AxonError, UsageError, suggest
 from axon_nb.core.hashing import digest
 from axon_nb.core.recordings import VERSION
 from axon_nb.notebook import files, lines
@@ -43,9 +44,19 @@ def load(path: Path, parameters: Mapping[str, str]) -> NotebookNode:
         if notebook.nbformat_minor < 5:
             del injected["id"]
         notebook.cells = cells = [cell for cell in cells if INJECTED not in _tags(cell)]
+        _check_used(parameters, cells)
         tagged = (at for at, cell in enumerate(cells, 1) if "parameters" in _tags(cell))
         cells.insert(next(tagged, 0), injected)
     return notebook
+
+
+def _check_used(parameters: Iterable[str], cells: list[NotebookNode]) -> None:
+    """A misspelt name would publish the report of the default values."""
+    used = {word for cell in cells if cell.cell_type == "code" for word in re.findall(r"\w+", cell.source)}
+    for name in parameters:
+        if name not in used:
+            hint = suggest(name, used) or " Give it a default in a cell tagged `parameters`."
+            raise UsageError(f"No cell uses the parameter {name!r}.{hint}")
 
 
 def _assignment(name: str, text: str) -> str:

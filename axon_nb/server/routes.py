@@ -54,6 +54,12 @@ def _number(given: Json, key: str, default: int) -> int:
     return int(value or default)
 
 
+def _thread(given: Json) -> str:
+    if not (thread := text(given, "thread")):
+        raise UsageError("`thread` is missing. Give a thread's id, as `threads` lists it.")
+    return thread
+
+
 def _threads(server: Server, given: Json) -> list[Json]:
     locator = server.project(given).locator if "path" in given else text(given, "project")
     return server.browser.threads(locator or None)
@@ -62,17 +68,17 @@ def _threads(server: Server, given: Json) -> list[Json]:
 def _timeline(server: Server, given: Json) -> Json:
     asked: Json = {key: text(given, key) for key in ("branch", "kind", "text", "batch", "turn")}
     asked["start"] = _number(given, "start", 0)
-    return server.browser.timeline(text(given, "thread"), asked, _number(given, "limit", PAGE))
+    return server.browser.timeline(_thread(given), asked, _number(given, "limit", PAGE))
 
 
 def _diff(server: Server, given: Json) -> Json:
-    left = server.browser.thread(text(given, "thread"))
+    left = server.browser.thread(_thread(given))
     right = server.browser.thread(text(given, "other") or left.id)
     return compared(left, text(given, "a"), right, text(given, "b")).to_json()
 
 
 def _cells(server: Server, given: Json) -> list[Json]:
-    found = server.browser.thread(text(given, "thread")).turn(text(given, "turn"))
+    found = server.browser.thread(_thread(given)).turn(text(given, "turn"))
     places = ((server.reach(path), cell) for path, cell in server.browser.cells(found.id))
     return [{"path": path, "cell": cell} for path, cell in places if path]
 

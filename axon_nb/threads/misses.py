@@ -1,5 +1,6 @@
 """When a call has no answer to replay: whether the model may be asked, and what to say if not."""
 
+from axon_nb import settings
 from axon_nb.agent import names
 from axon_nb.core.errors import ErasedError, ReplayMiss
 from axon_nb.core.placement import Place
@@ -29,9 +30,7 @@ def check(seat: Seat, place: Place, question: Question) -> None:
     mode = seat.site.mode
     if not isinstance(seat, CellSeat):
         if mode in NEVER_ASK and not question.told:
-            raise ReplayMiss(
-                f"This call has no recorded answer, and the mode is {mode}. Set AXON_MODE=auto to ask."
-            )
+            raise ReplayMiss(f"This call has no recorded answer, and the mode is {mode}. {_to_ask()}")
         return
     cell = seat.cell
     check_above(seat, place)
@@ -43,7 +42,7 @@ def check(seat: Seat, place: Place, question: Question) -> None:
     if mode in NEVER_ASK:
         raise ReplayMiss(
             f"{cell.name} has no recorded answer on thread {seat.mirror.name!r}: {change}."
-            f"\nThe mode is {mode}, so no model was asked. To ask, run it with AXON_MODE=auto."
+            f"\nThe mode is {mode}, so no model was asked. {_to_ask()}"
         )
     if question.setup.chosen_model is None:
         before = seat.earlier_turn(place) or next(iter(seat.ledger.recorded.values()), None)
@@ -53,6 +52,12 @@ def check(seat: Seat, place: Place, question: Question) -> None:
                 f"Use `%axon config model_override={before.model}` (or another, or local for the starter"
                 " model), or `%axon config mode=frozen` to keep the recorded answers."
             )
+
+
+def _to_ask() -> str:
+    """The mode must be changed where it was set, which may overrule the other places."""
+    ways = {"axon run": "--mode auto", "%axon config": "`%axon config mode=auto`"}
+    return f"To ask, run it with {ways.get(settings.lookup('mode')[1], 'AXON_MODE=auto')}."
 
 
 def _change(seat: CellSeat, place: Place, question: Question) -> str:

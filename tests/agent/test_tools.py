@@ -25,7 +25,7 @@ from tests.support.servers import KEY, Reply
 
 PIXEL = "iVBORw0KGgoAAAANSUhEUgAAAAEAAAABCAYAAAAfFcSJAAAADUlEQVR42mNk+M9QDwADhgGAWjR9awAAAABJRU5ErkJggg=="
 FUNCTION = '''
-from axon_nb import ToolContext
+from axon_nb.agent.tools import ToolContext
 from axon_nb.agent.tools import resolve
 from axon_nb.core.hashing import digest
 def total(context: ToolContext, values: list[int], unit: str | None = "kg"):

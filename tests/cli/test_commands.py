@@ -33,7 +33,7 @@ def test_quick_commands_import_little(command, unneeded):
 
 
 def test_errors_are_short_and_fail(model):
-    write_notebook("fine.ipynb")
+    write_notebook("fine.ipynb", "x = region = 1")
     axon.library.save("plan", "text")
     Path("broken.ipynb").write_text("{")
     for args, said in {
@@ -43,6 +43,7 @@ def test_errors_are_short_and_fail(model):
         ("run", "broken.ipynb"): "cannot be read as a notebook",
         ("run", "fine.ipynb", "-p", "class", "1"): "not a variable's name",
         ("run", "fine.ipynb", "-p", "x", "1e999"): "sets the parameters failed",
+        ("run", "fine.ipynb", "-p", "regoin", "1"): "parameter 'regoin'. Did you mean 'region'",
         ("library", "export", "plan", "-o", "fine.ipynb/plan.md"): "Cannot write",
         ("config", "bugdet=1"): "Did you mean 'budget'",
     }.items():

@@ -46,6 +46,7 @@ def test_reading_acting_and_bad_input(api):
         ("POST", "opened", {"path": "a\x00"}, "no such path"),
         ("GET", "timeline", {"thread": thread.id, "limit": "-1"}, "whole number"),
         ("GET", "timeline", {"thread": thread.id, "kind": "reply"}, "not a kind"),
+        ("GET", "timeline", {}, "`thread` is missing"),
         ("GET", "diff", {"thread": thread.id, "a": "nope"}, "nope"),
         ("GET", "search", {"text": "x" * 201}, "over 200"),
         ("POST", "view", [], "JSON object"),

@@ -105,7 +105,7 @@ def agents(as_json: bool) -> None:
 
 
 @click.command()
-@click.argument("options", default="")
+@click.argument("options", default="", metavar="[NAME=VALUE]...")
 def fix(options: str) -> None:
     """Ask how to fix the last cell that failed.
 

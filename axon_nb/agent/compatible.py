@@ -35,7 +35,7 @@ class _Completions(AsyncCompletions):
         extra = body.pop("extra_body", None) or {}
         return await self._sdk.post(
             "/chat/completions",
-            content=to_json(body | extra),
+            content=to_json(body | extra, inf_nan_mode="null"),
             options=options,
             cast_to=ChatCompletionChunk,
             stream=True,

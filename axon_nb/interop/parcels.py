@@ -60,17 +60,15 @@ def load(
     store: Store, project: Project, batched: Iterable[list[Json]], restore: bool, trust: bool
 ) -> Iterator[Json]:
     """Store each batch in one transaction, and give what became of it. The next is made ready meanwhile."""
-    with ThreadPoolExecutor(1) as sender:
-        sent = None
-        for number, batch in enumerate(batched):
-            send = store.prepare(transfer.load, project._asdict(), settings.author(), batch, restore, trust)
-            if sent:
-                yield sent.result()
+    where = project._asdict(), settings.author()
+    sends = (store.prepare(transfer.load, *where, batch, restore, trust) for batch in batched)
+    with ThreadPoolExecutor(1) as pool:  # only this thread can be interrupted, so it is the one that sends
+        ready, number = pool.submit(next, sends, None), 0
+        while send := ready.result():
             if number and number % RESTART_AFTER == 0:
                 store.close()
-            sent = sender.submit(send)
-        if sent:
-            yield sent.result()
+            ready, number = pool.submit(next, sends, None), number + 1
+            yield send()
 
 
 def left_out(skipped: Counter[str]) -> list[str]:

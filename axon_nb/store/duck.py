@@ -124,13 +124,13 @@ class DuckStore:
 
     def tidy(self, idle: float) -> None:
         """While nobody reads: fold in a long log, which slows attaching, and let go of an idle file."""
+        longest = _LONG_LOG if idle > PAUSE else _LONGEST_LOG
         with self._writing, self._gate, suppress(AxonError), self._explained():
             if self._count or not self.file.attached:
                 return
             if self._failed:
                 self.file.restart()
-            elif self.file.log_size() > (_LONG_LOG if idle > PAUSE else _LONGEST_LOG):
-                self._spare_if_damaged()
+            elif self.file.log_size() > longest and not self._is_damaged():
                 self.file.checkpoint()
             elif idle > DETACH_AFTER:
                 self.file.detach()
@@ -188,11 +188,14 @@ class DuckStore:
 
     def _spare_if_damaged(self) -> None:
         """Write nothing more to a file that was found damaged, until the user replaces it."""
-        if self._damaged_at and self._damaged_at == self._modified():
+        if self._is_damaged():
             raise StoreError(
                 f"The store {self.file.path} is damaged or is not a store, and was left as it is."
                 " Restore a backup, or set AXON_STORE to another path."
             )
+
+    def _is_damaged(self) -> bool:
+        return self._damaged_at is not None and self._damaged_at == self._modified()
 
     def _modified(self) -> int | None:
         return self.file.path.stat().st_ctime_ns if self.file.path.exists() else None
@@ -200,7 +203,9 @@ class DuckStore:
 
 def _of_the_file(error: Exception) -> bool:
     """As opposed to a fault of one statement. A bad checksum has no class of its own."""
-    return isinstance(error, _FILE_FAULTS) or str(error).startswith("Corrupt")
+    return isinstance(error, _FILE_FAULTS) or str(error).startswith(
+        ("Corrupt", "Failure while replaying WAL")
+    )
 
 
 def _explain(error: Exception, path: Path) -> str:

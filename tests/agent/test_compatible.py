@@ -39,6 +39,11 @@ def test_settings_use_the_names_that_servers_know(chat, model):
     assert model.requests[-1]["stop"] == ["."]
 
 
+def test_a_number_that_json_lacks_is_sent_as_null(chat, model):
+    chat.ask(extra_body={"limit": float("inf")})
+    assert model.requests[-1]["limit"] is None
+
+
 def test_one_client_sends_every_call_and_never_retries_by_itself(chat, model, monkeypatch):
     chat.ask()
     monkeypatch.setattr(compatible._Client, "__init__", lambda *args, **options: pytest.fail("A new client"))

@@ -1,7 +1,10 @@
 import json
+import os
 import random
+import signal
 import subprocess
 import sys
+import threading
 import time
 
 import pytest
@@ -101,6 +104,26 @@ def test_a_long_import_goes_on_across_restarts_of_the_store(store, monkeypatch):
     live = axon.thread("Tides")
     assert "have a suffix: 3" in repr(import_file(saved(*(chatgpt(f"c{n}") for n in range(3)))))
     assert live.append("still here").commit.status == "committed"
+
+
+def test_an_interrupt_stops_an_import_that_waits_for_the_store(postgres, monkeypatch):
+    import psycopg
+
+    from axon_nb.store.postgres import _WRITE
+
+    monkeypatch.setenv("AXON_STORE", url := postgres.new_store())
+    axon.thread("t").append("Hello")
+
+    def interrupt():
+        wait_until(lambda: postgres.admin("SELECT 1 FROM pg_locks WHERE NOT granted"))
+        os.kill(os.getpid(), signal.SIGINT)
+
+    with psycopg.connect(url, autocommit=True) as other:
+        other.execute(_WRITE)
+        threading.Thread(target=interrupt).start()
+        with pytest.raises(KeyboardInterrupt):
+            import_file(saved(chatgpt()))
+    assert sql("SELECT name FROM threads") == [["t"]]
 
 
 def test_random_kills_leave_whole_threads_and_a_repeat_finishes(store, location):

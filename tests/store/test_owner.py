@@ -245,3 +245,11 @@ def test_an_upgrade_under_a_running_kernel_asks_for_a_restart(store, monkeypatch
     monkeypatch.setattr(client, "__version__", "0.0.1")
     with pytest.raises(StoreError, match="Restart the kernel"):
         open_thread(store)
+
+
+def test_a_damaged_file_with_a_long_log_is_let_go_unchanged(tmp_path):
+    engine = duck.DuckStore(path := tmp_path / "axon.duckdb")
+    engine.run(lambda db: db.insert("axon_blobs", [("key", os.urandom(2**20))]), "write", b"")
+    engine._damaged_at, before = path.stat().st_ctime_ns, path.read_bytes()
+    engine.tidy(idle=60)
+    assert not engine.file.attached and path.read_bytes() == before

@@ -31,6 +31,9 @@ SILENCE = 10
 PATIENCE = 30
 """Seconds to keep trying while owners come and go."""
 
+LINKS = 8
+"""The most connections that one process uses."""
+
 # Loads this very copy of the package, without putting its neighbours on the path.
 _BOOT = """import sys, importlib.machinery, importlib.util
 spec = importlib.machinery.PathFinder.find_spec("axon_nb", [sys.argv[1]])
@@ -49,6 +52,7 @@ class Client(Store):
 
     def _reset(self) -> None:
         self._idle: list[Link] = []
+        self._slots = threading.Semaphore(LINKS)
         self._starting = threading.Lock()
 
     def prepare(
@@ -82,7 +86,8 @@ class Client(Store):
         lost = None
         while True:
             try:
-                return self._exchange(message)
+                with self._slots:
+                    return self._exchange(message)
             except (TimeoutError, BlockingIOError):
                 raise StoreError(
                     f"The store's owner (process {wire.read_card(self.path).get('pid')}) has not answered"

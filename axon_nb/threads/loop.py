@@ -20,6 +20,8 @@ T = TypeVar("T")
 TICK = 0.05
 GRACE = 0.8
 """The seconds that an interrupt waits for the partial turn to be saved."""
+WORKERS = 256
+"""They mostly wait, and start only when needed. With few, a call would queue behind others' waits."""
 
 _loops: dict[int, asyncio.AbstractEventLoop] = {}  # by process id, since a fork has no threads
 
@@ -50,7 +52,7 @@ if sys.platform != "win32":
 def _loop() -> asyncio.AbstractEventLoop:
     if (pid := os.getpid()) not in _loops:
         loop = asyncio.new_event_loop()
-        loop.set_default_executor(ThreadPoolExecutor(thread_name_prefix="axon"))
+        loop.set_default_executor(ThreadPoolExecutor(WORKERS, "axon"))
         if _loops.setdefault(pid, loop) is loop:
             threading.Thread(target=loop.run_forever, name="axon", daemon=True).start()
         else:

@@ -58,7 +58,7 @@ class DuckStore:
         polls = self._polls if access == "poll" and self.file.current() and not self._failed else {}
         if request in polls:
             return polls[request][0]
-        with self._shared(), self.file.transaction(_READ_ONLY) as db:
+        with self._shared(scans=access == "read"), self.file.transaction(_READ_ONLY) as db:
             reply = op(db)
             if len(request) + len(reply) < _SMALL and len(polls) < _MAX_POLLS:
                 polls[request] = reply, db.tables
@@ -66,7 +66,7 @@ class DuckStore:
 
     def _write(self, op: Callable[[Db], bytes]) -> bytes:
         self._spare_if_damaged()
-        with self._writing, self._shared():
+        with self._writing, self._shared(scans=False):
             with self.file.transaction() as db:
                 reply, used = op(db), db.tables
             self._polls = {key: poll for key, poll in self._polls.copy().items() if used.isdisjoint(poll[1])}
@@ -77,6 +77,7 @@ class DuckStore:
         with self._copying, self._gate, self._explained():
             self._drain()
             self._open()
+            self.file.set_parallel(True)
             self._polls = {}
             with self.file.transaction() as db:
                 reply = op(db)
@@ -134,6 +135,7 @@ class DuckStore:
                 self.file.checkpoint()
             elif idle > DETACH_AFTER:
                 self.file.detach()
+            self.file.set_parallel(False)
 
     def close(self) -> None:
         """Fold the log into the file. If that fails the log stays, and loses nothing."""
@@ -145,9 +147,11 @@ class DuckStore:
             self.file.detach()
 
     @contextmanager
-    def _shared(self) -> Iterator[None]:
+    def _shared(self, scans: bool = True) -> Iterator[None]:
         with self._gate, self._explained():
             self._open()
+            if scans:
+                self.file.set_parallel(True)
             with self._users:
                 self._count += 1
         try:

@@ -45,6 +45,7 @@ class DuckFile:
             }
         )
         files = ", ".join(_quoted(f"{file}{end}") for file in (self.path, self.scratch) for end in _ENDS)
+        self._parallel = True
         engine.execute(
             f"PRAGMA disable_checkpoint_on_shutdown; SET allowed_paths = [{files}];"
             " SET enable_external_access = false"
@@ -56,6 +57,12 @@ class DuckFile:
         self.engine.close()
         self.attached, self.known, self._idle = None, False, []
         self.engine = self._engine()
+
+    def set_parallel(self, parallel: bool) -> None:
+        """Scans and checkpoints need every core, but waking them adds a quarter to a small statement."""
+        if parallel != self._parallel:
+            self.engine.execute("RESET threads" if parallel else "SET threads = 1")
+            self._parallel = parallel
 
     def connect(self, database: str = "store") -> DuckDb:
         return DuckDb(self.engine.cursor().execute(f"USE {database}"))
@@ -125,6 +132,7 @@ class DuckFile:
         return self.wal.stat().st_size if self.wal.exists() else 0
 
     def checkpoint(self) -> None:
+        self.set_parallel(True)
         self.engine.execute("CHECKPOINT store")
 
     def _create(self) -> None:

@@ -24,7 +24,7 @@ from axon_nb.agent.tools.base import NAME_LENGTH
 from axon_nb.core.hashing import digest
 from axon_nb.core.turns import Entry, Json, Turn, clean
 
-_OPENING = ModelRequest([UserPromptPart("(The conversation begins.)")])
+OPENING = ModelRequest([UserPromptPart("(The conversation begins.)")])
 _PART_FIELDS = ("id", "signature", "provider_name", "provider_details")
 _RESPONSE_FIELDS = ("provider_name", "canonical_system", "model_name", "provider_response_id")
 _SENT = ("user", "thinking", "assistant", "tool_call", "tool_result")
@@ -145,8 +145,7 @@ def _messages(
         saved = entry.data.get("provider") or {}
         own = saved.get("response", {}).get("provider_name") == reader.provider
         part, response = (saved["part"], saved["response"]) if own else ({}, {})
-        speaker = entry.data.get("participant")
-        text = clean(f"{speaker}: {entry.text}") if speaker and speaker != entry.kind else entry.text
+        text = clean(f"{entry.speaker}: {entry.text}") if entry.speaker else entry.text
         call_id = entry.data.get("call_id")
         if entry.kind == "tool_call":
             name = re.sub(r"[^\w-]", "_", entry.data.get("name") or "tool", flags=re.ASCII)[:NAME_LENGTH]
@@ -185,7 +184,7 @@ def contents_of(part: UserPromptPart) -> list[files.Content]:
 def _alternate(messages: list[ModelMessage]) -> list[ModelMessage]:
     """Many chat templates refuse roles that do not alternate, starting with the user's."""
     if messages and isinstance(messages[0], ModelResponse):
-        messages = [_OPENING, *messages]
+        messages = [OPENING, *messages]
     return _merge(messages)
 
 

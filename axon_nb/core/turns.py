@@ -55,6 +55,12 @@ class Entry:
         object.__setattr__(self, "text", clean(self.text))
         object.__setattr__(self, "author", clean(self.author))
 
+    @property
+    def speaker(self) -> str | None:
+        """The name under which a message was appended, if it was given one."""
+        name: str | None = self.data.get("participant")
+        return None if name == self.kind else name
+
     def to_json(self) -> Json:
         return {**vars(self), "time": stamp(self.time)}
 

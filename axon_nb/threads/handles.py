@@ -157,9 +157,8 @@ class Thread(Sender):
     def _edit(self, turn: Ref, prompt: str, options: dict[str, Any]) -> Coroutine[Any, Any, Result]:
         old = self.turn(turn)
         where = {"after": old.parent_id or ROOT}
-        if old.entries and (who := old.entries[0].data.get("participant")):
-            kind = old.entries[0].kind
-            return self.tell(prompt, None if who == kind else who, kind, options | where)
+        if old.entries and (first := old.entries[0]).data.get("participant"):
+            return self.tell(prompt, first.speaker, first.kind, options | where)
         kept = {name: value for name, value in old.settings.items() if name not in NOT_OPTIONS}
         return self.start(prompt, {"model": old.meta.get("named_model"), **kept, **options, **where})[1]
 

@@ -47,7 +47,7 @@ def first_turn(thread):
 
 def rows():
     location = stores.use("threads")
-    yield Row("50 new threads at once, model takes 1 s", *interleaved(at_once, (50, 1), 3), "one thread", 1.5)
+    yield Row("50 new threads at once, model takes 1 s", *interleaved(at_once, (50, 1), 7), "one thread", 1.5)
     with mock.patch.dict(os.environ, AXON_CONTEXT_WINDOW=str(WINDOW)):
         pair = [compacted(location, depth) for depth in (10_000, 100)]
         same = "100 turns, same context"

@@ -143,6 +143,7 @@ def test_views_outlive_their_kernel_and_run_no_markup(lab):
     book.js("panel.dispose()")
     book = lab.open()
     expect(views).to_have_count(3)
+    expect(views.first).to_contain_text("added later")
     book.restart()
     expect(views).to_have_count(0)
     expect(book.cell(1)).to_contain_text("the start")

@@ -121,7 +121,7 @@ def _query(connection: duckdb.DuckDBPyConnection, tables: Mapping[str, Any], que
     try:
         return _rows(connection, query)
     except duckdb.Error as error:
-        if "ResourceInUse" not in str(error):
+        if "ResourceInUse" not in str(error).replace(" ", ""):  # DuckDB spells it both ways
             raise
     for number, name in enumerate(relations):  # a connection gives one stream at a time, and this needs two
         connection.view(name).create(copy := f"_copy_{number}")

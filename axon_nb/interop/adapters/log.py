@@ -12,7 +12,6 @@ from axon_nb.core.errors import StoreError, UsageError
 from axon_nb.core.tree import MAIN, checked_name
 from axon_nb.core.turns import Entry, Json, Turn, Usage, new_id
 from axon_nb.interop.adapters.packing import Message, orphans, pack, paired, unpack
-from axon_nb.interop.writers import speaker
 from axon_nb.store import connect
 from axon_nb.store.ops import threads, turns
 from axon_nb.threads import mirror
@@ -173,7 +172,7 @@ class Log:
 
     def contents(self, entry: Entry) -> list["Content"]:
         """What another writer's entry says: its text, its images, and the text of its other files."""
-        name = speaker(entry)
+        name = entry.speaker
         text = f"{name}: {entry.text}" if name else entry.text
         said: list[Content] = [text] if text else []
         if not entry.data.get("files"):

@@ -47,7 +47,7 @@ class AxonHistory:
             if entries := [item for item in items if isinstance(item, Entry)]:
                 messages = history.context([], entries, _READER, self._log.load).messages
                 # Only the start of a thread needs the made-up prompt that goes before a lone reply.
-                if found and messages and messages[0] is history._OPENING:
+                if found and messages and messages[0] is history.OPENING:
                     messages = messages[1:]
                 found += deepcopy(messages)
             else:

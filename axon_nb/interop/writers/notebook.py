@@ -23,7 +23,7 @@ from axon_nb.core.recordings import MAX_ARTIFACT, Recording
 from axon_nb.core.tree import MAIN, ROOT
 from axon_nb.core.turns import Entry, Json, Turn
 from axon_nb.interop.snapshots import Snapshot, Stretch
-from axon_nb.interop.writers import speaker, system_text
+from axon_nb.interop.writers import system_text
 from axon_nb.interop.writers.pages import literal
 from axon_nb.notebook import lines
 from axon_nb.notebook.outputs import as_shown
@@ -159,13 +159,13 @@ def _note_source(note: Entry, branch: str) -> tuple[str, Question]:
 
 
 def _append_source(message: Entry, place: Json) -> tuple[str, Question]:
-    author = speaker(message)
+    author = message.speaker
     options = {"author": author, "kind": None if message.kind == "user" else message.kind} | place
     return _python("append", message.text, options), questions.told(message.text, author, message.kind)
 
 
 def _request_source(turn: Turn, prompt: Entry, place: Json, skipped: Counter[str]) -> tuple[str, Question]:
-    name = speaker(prompt)
+    name = prompt.speaker
     text = f"{name}: {prompt.text}" if name else prompt.text
     named = dict(_statable(turn.settings))
     left_out = turn.settings.keys() - {*named, "instructions"}

@@ -10,7 +10,7 @@ from axon_nb.core.errors import UsageError
 from axon_nb.core.tree import MAIN
 from axon_nb.core.turns import Entry, Json, Turn, stamp
 from axon_nb.interop.snapshots import Snapshot
-from axon_nb.interop.writers import speaker, system_text
+from axon_nb.interop.writers import system_text
 
 _COLUMNS = {
     "thread": "TEXT",
@@ -67,7 +67,7 @@ def _messages(turn: Turn, skipped: Counter[str]) -> list[Json]:
         skipped["attached files"] += len(entry.data.get("files", ()))
         call_id = entry.data.get("call_id")
         if entry.kind in ("user", "assistant"):
-            name = speaker(entry)
+            name = entry.speaker
             named = {"name": "_".join(name.split())} if name else {}
             messages.append({"role": entry.kind, "content": entry.text, **named})
         elif entry.kind == "tool_call":

@@ -107,7 +107,9 @@ def damaged(records, rng):
 @pytest.mark.parametrize("form", FILES)
 def test_any_damage_is_refused_or_gives_threads_that_export(form, monkeypatch):
     rng, taken, tries = random.Random(SEED), 0, 30 * SCALE
-    for n in range(tries):
+    for n in range(10 * tries):
+        if n >= tries and taken:  # our own format refuses nearly all damage
+            break
         monkeypatch.setenv("AXON_PROJECT", f"try-{n}")
         Path("in.jsonl").write_bytes(damaged(FILES[form], rng))
         try:

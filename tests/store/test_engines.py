@@ -1,6 +1,7 @@
 """What both engines promise to operations and to callers."""
 
 import base64
+import json
 import multiprocessing
 import os
 import signal
@@ -14,7 +15,7 @@ import pytest
 
 from axon_nb.core.errors import ErasedError, StoreError, UsageError
 from axon_nb.core.turns import Entry, Turn
-from axon_nb.store import connect, db, shown
+from axon_nb.store import connect, db, shown, wire
 from axon_nb.store.duck import DuckStore
 from axon_nb.store.ops import threads, turns
 from tests.support.writers import commit, open_thread, texts
@@ -35,7 +36,7 @@ def transact(location, monkeypatch):
     else:
         Path(location).parent.mkdir()
         engine = DuckStore(Path(location))
-        yield lambda op, access="write": engine.run(op, access)
+        yield lambda op, access="write": json.loads(engine.run(lambda db: wire.encode(op(db)), access, b""))
         engine.close()
 
 

@@ -7,6 +7,7 @@ import subprocess
 import sys
 import time
 from concurrent.futures import ThreadPoolExecutor
+from functools import partial
 
 import duckdb
 import psutil
@@ -126,7 +127,8 @@ def test_an_erasure_cut_short_at_any_step_is_undone_or_finished(store, path):
     commit(store, thread, "kept")
     turn = commit(store, thread, SECRET)
     kill_owner(path)
-    copies = at_each_step(path, lambda e: e.run(lambda db: erase.redact(db, thread, turn, "ann"), "erase"))
+    redact = partial(erase.redact, thread_id=thread, turn_id=turn, author="ann")
+    copies = at_each_step(path, lambda engine: engine.run(redact, "erase", b""))
     outcomes = []
     for copy in copies:
         rows = reopened(copy, "SELECT text FROM entries ORDER BY seq")

@@ -1,10 +1,14 @@
 """A notebook's record of where each of its calls went."""
 
+from bisect import bisect_left, bisect_right
 from collections import defaultdict
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
+from functools import cached_property
+from operator import attrgetter
 from typing import Literal, NamedTuple
 
 CallKind = Literal["turn", "sibling", "map", "mark", "gone"]
+_position = attrgetter("position")
 
 
 class Call(NamedTuple):
@@ -43,20 +47,27 @@ class Call(NamedTuple):
         return bool(self.source) and source.startswith(self.source)
 
 
-def current(calls: Iterable[Call]) -> dict[str, list[Call]]:
-    """What each cell stands for now, in call order.
+class Calls(tuple[Call, ...]):
+    """A notebook's calls on one thread, oldest first."""
 
-    A headless run may have had other parameters, so it counts only for cells that nobody ran by hand.
-    """
-    latest: dict[bool, dict[str, dict[int, Call]]] = {True: defaultdict(dict), False: defaultdict(dict)}
-    for call in calls:
-        slots = latest[call.headless][call.cell]
-        if call.kind == "gone":
-            latest[call.headless][call.cell] = {at: old for at, old in slots.items() if at < call.position}
-        else:
-            slots[call.position] = call
-    merged = latest[True] | latest[False]
-    return {cell: [slots[at] for at in sorted(slots)] for cell, slots in merged.items() if cell}
+    @cached_property
+    def cells(self) -> dict[str, list[Call]]:
+        """What each cell stands for now, in call order.
+
+        A headless run may have had other parameters, so it counts only for cells that nobody ran by hand.
+        """
+        by_hand = {call.cell for call in self if not call.headless}
+        cells: dict[str, list[Call]] = {}
+        for call in self:
+            if not call.cell or (call.headless and call.cell in by_hand):
+                continue
+            slots = cells.setdefault(call.cell, [])
+            at = bisect_left(slots, call.position, key=_position)
+            if call.kind == "gone":
+                del slots[at:]
+            else:
+                slots[at : bisect_right(slots, call.position, key=_position)] = [call]
+        return cells
 
 
 def rehomed(calls: list[Call], cells: Sequence[tuple[str, str]]) -> list[Call]:
@@ -70,6 +81,8 @@ def rehomed(calls: list[Call], cells: Sequence[tuple[str, str]]) -> list[Call]:
     for cell, source in cells:
         if (cell, source) not in claimed:
             free[source].append(cell)
+    if not any(call.source in free for call in calls):
+        return calls
     homes: dict[tuple[str, str], str] = {}
     for call in calls:
         if (

@@ -4,7 +4,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from itertools import takewhile
 
-from axon_nb.core.calls import Call, current
+from axon_nb.core.calls import Call, Calls
 from axon_nb.core.errors import UsageError
 from axon_nb.core.tree import MAIN, Tree
 
@@ -58,17 +58,17 @@ class Place:
 
 def place(
     tree: Tree,
-    calls: Sequence[Call],
+    calls: Calls,
     at: Position,
     request: str | None = None,
     recorded: Mapping[str, str | None] = {},
 ) -> Place:
-    """Place a call, given its notebook's `calls` on this thread, oldest first.
+    """Place a call, given its notebook's `calls` on this thread.
 
     `request` is the request hash, or None to find no answer. `recorded` has the request hash of each
     turn that only a recording holds.
     """
-    cells = {} if at.headless else current(calls)
+    cells = {} if at.headless else calls.cells
     ends, stale = _above(tree, cells, at)
     line = start if (start := at.base or at.branch) in ends else MAIN
     anchor = ends.get(line)
@@ -227,14 +227,14 @@ def outside_turns(tree: Tree, calls: Sequence[Call], branch: str, tip: str | Non
 
 
 def without_deleted_cells(
-    tree: Tree, calls: Sequence[Call], order: Sequence[str], cell: str, branch: str
+    tree: Tree, calls: Calls, order: Sequence[str], cell: str, branch: str
 ) -> str | None:
     """The tip that `branch` should go back to after `cell` has run, if only deleted cells' turns follow."""
-    cells = current(calls)
+    cells = calls.cells
     ends = [(at, c.turn_id) for at in order for c in cells.get(at, ()) if c.leads and c.branch == branch]
     if not ends or order.index(ends[-1][0]) > order.index(cell) or ends[-1][1] not in tree.nodes:
         return None
     tip = ends[-1][1]
     after = tree.below(tip, tree.branches.get(branch))
-    placed = {call.turn_id for call in calls if call.cell and call.owns}
-    return tip if after and placed.issuperset(after) else None
+    placed = (call.turn_id for call in calls if call.cell and call.owns)
+    return tip if after and set(placed).issuperset(after) else None

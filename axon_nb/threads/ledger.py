@@ -1,12 +1,13 @@
 """One notebook's calls on one thread: those that the store holds, and those that it has recordings of."""
 
+from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import replace
 from itertools import takewhile
 
 from axon_nb import settings
 from axon_nb.core import placement
-from axon_nb.core.calls import Call, current, rehomed
+from axon_nb.core.calls import Call, Calls, rehomed
 from axon_nb.core.errors import ErasedError
 from axon_nb.core.recordings import MAX_ARTIFACT, Recording
 from axon_nb.core.turns import Json, Turn, now, stamp
@@ -49,7 +50,7 @@ class Ledger:
         self.tried = {cell.source}
         self.unread: set[str] = set()
         """The cells that have committed since the last refresh."""
-        self.calls: list[Call] = []
+        self.calls = Calls()
         self.recorded: dict[str, Turn] = {}
         """The replies that only a recording holds, by id."""
 
@@ -93,7 +94,8 @@ class Ledger:
             anchor, parent = local(call.anchor_id), local(call.parent_id)
             recorded.append(call._replace(anchor_id=anchor, parent_id=parent, turn_id=turn, erased=erased))
         self._own = rehomed(self._stored, self.book.cells)
-        self.calls = sorted([*self._own, *rehomed(recorded, self.book.cells)], key=lambda call: call.time)
+        merged = [*self._own, *rehomed(recorded, self.book.cells)]
+        self.calls = Calls(sorted(merged, key=lambda call: call.time))
 
     def _is_stored(self, public_id: str) -> bool:
         node = self.mirror.tree.nodes.get(self.mirror.tree.local_id(public_id) or "")
@@ -124,12 +126,13 @@ class Ledger:
     def record(self, call: Call) -> None:
         """Store a call, unless it is the latest word on its place already."""
 
-        def latest(calls: list[Call]) -> Call | None:
+        def latest(calls: Sequence[Call]) -> Call | None:
             if call.headless:
                 place = call.position, call.source, call.anchor_id
                 calls = [c for c in calls if (c.position, c.source, c.anchor_id) == place]
             else:
-                calls = [c for c in current(calls).get(call.cell, ()) if c.position == call.position]
+                of_cell = Calls(c for c in calls if c.cell == call.cell).cells.get(call.cell, ())
+                calls = [c for c in of_cell if c.position == call.position]
             return calls[-1]._replace(time="", headless=call.headless) if calls else None
 
         if not latest(self._own) == latest(self.calls) == call:
@@ -152,7 +155,7 @@ class Ledger:
 
     def drop_vanished_calls(self) -> bool:
         """Note the calls that cells made once, and did not make when they last ran."""
-        cells = current(self.calls)
+        cells = self.calls.cells
         counts = ((cell, calls[self.label]) for cell, calls in list(self.book.finished.items()))
         gone = [Call("gone", at, n) for at, n in counts if cells.get(at) and cells[at][-1].position >= n]
         if gone:

@@ -9,7 +9,7 @@ from typing import Any
 
 from axon_nb import settings
 from axon_nb.core import placement
-from axon_nb.core.calls import Call, CallKind, current
+from axon_nb.core.calls import Call, CallKind
 from axon_nb.core.errors import ErasedError
 from axon_nb.core.hashing import digest
 from axon_nb.core.placement import Place, Position
@@ -162,7 +162,7 @@ class CellSeat(Seat):
         """Whether the branch has begun above this call, so that it need not wait for `main`."""
         if self.site.base or self.site.after:
             return False
-        cells = {} if self.cell.headless else current(self.ledger.calls)
+        cells = {} if self.cell.headless else self.ledger.calls.cells
         above = takewhile(lambda cell: cell != self.cell.id, self._order())
         begun = {call.branch for cell in above for call in cells.get(cell, ()) if call.leads}
         return self.site.branch in begun or self.site.branch in self.earlier

@@ -11,6 +11,7 @@ from axon_nb import axon
 from axon_nb.core.errors import ModelError, UsageError
 from tests.support.servers import Reply
 from tests.support.stores import wait_until
+from tests.support.writers import SCALE
 
 
 def test_rows_see_the_thread_and_no_other_row(model, store):
@@ -64,17 +65,18 @@ def test_a_bad_template_sends_nothing(model):
 
 
 def test_a_killed_script_asks_only_for_what_is_missing(model):
-    job = "import sys\nfrom axon_nb import axon\nrows = [*range(1999), sys.argv[1]]\n"
+    rows = 400 * SCALE
+    job = f"import sys\nfrom axon_nb import axon\nrows = [*range({rows - 1}), sys.argv[1]]\n"
     Path("job.py").write_text(job + "assert axon.map_sync('{{row}}', rows).reply.notna().all()")
     first = subprocess.Popen([sys.executable, "job.py", "last"], stderr=subprocess.DEVNULL)
-    wait_until(lambda: len(model.requests) >= 1000, 200)
+    wait_until(lambda: len(model.requests) >= rows / 2, 200)
     first.kill()
     first.wait()
     stored = wait_until(lambda: (n := axon.threads()[0]["turns"]) == axon.threads()[0]["turns"] and n)
     asked = len(model.requests)
     subprocess.run([sys.executable, "job.py", "last"], check=True, capture_output=True)
-    assert 2000 - stored - 8 <= len(model.requests) - asked <= 2000 - stored + 8
-    assert axon.threads()[0]["turns"] == 2000
+    assert rows - stored - 8 <= len(model.requests) - asked <= rows - stored + 8
+    assert axon.threads()[0]["turns"] == rows
     asked = len(model.requests)
     subprocess.run([sys.executable, "job.py", "changed"], check=True, capture_output=True)
     assert [request.said for request in model.requests[asked:]] == [[("user", "changed")]]

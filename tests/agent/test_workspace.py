@@ -46,7 +46,6 @@ def test_a_workspace_follows_its_line(chat, use):
     assert use("python", {"code": "1"}).data["refused"]
 
 
-@pytest.mark.skipif(sys.platform == "win32", reason="There, ipykernel ends only itself.")
 def test_the_four_most_recently_used_workspaces_stay_open(chat, use):
     pids = {}
     for chat.workspace in "abcdae":
@@ -54,6 +53,7 @@ def test_the_four_most_recently_used_workspaces_stay_open(chat, use):
     assert [name for name, pid in pids.items() if has_ended(pid)] == ["b"]
 
 
+@pytest.mark.skipif(sys.platform == "win32", reason="There, ipykernel ends only itself.")
 def test_a_busy_workspace_and_its_commands_end_with_the_parent(model, tmp_path):
     report = tmp_path / "report"
     code = f"""

@@ -81,8 +81,6 @@ def rehomed(calls: list[Call], cells: Sequence[tuple[str, str]]) -> list[Call]:
     for cell, source in cells:
         if (cell, source) not in claimed:
             free[source].append(cell)
-    if not any(call.source in free for call in calls):
-        return calls
     homes: dict[tuple[str, str], str] = {}
     for call in calls:
         if (

@@ -236,5 +236,4 @@ def without_deleted_cells(
         return None
     tip = ends[-1][1]
     after = tree.below(tip, tree.branches.get(branch))
-    placed = (call.turn_id for call in calls if call.cell and call.owns)
-    return tip if after and set(placed).issuperset(after) else None
+    return tip if after and own([call for call in calls if call.cell]).issuperset(after) else None

@@ -6,24 +6,24 @@ from typing import TYPE_CHECKING, Any
 if TYPE_CHECKING:
     from IPython.core.interactiveshell import InteractiveShell
 
-    from axon_nb.agent.tools import MCP, ToolOutput
+    from axon_nb.api.root import axon
+    from axon_nb.api.thread import Thread
     from axon_nb.core.errors import AxonError
     from axon_nb.core.results import Result
-    from axon_nb.threads.agents import Agent
-    from axon_nb.threads.api import axon
-    from axon_nb.threads.handles import Thread
+    from axon_nb.engine.agents import Agent
+    from axon_nb.tools import MCP, ToolOutput
 
 __version__ = "0.1.0"
 __all__ = ["MCP", "Agent", "AxonError", "Result", "Thread", "ToolOutput", "axon"]
 
 _HOMES = {
-    "axon": "threads.api",
-    "Agent": "threads.agents",
-    "MCP": "agent.tools",
-    "ToolOutput": "agent.tools",
+    "axon": "api.root",
+    "Agent": "engine.agents",
+    "MCP": "tools",
+    "ToolOutput": "tools",
     "AxonError": "core.errors",
     "Result": "core.results",
-    "Thread": "threads.handles",
+    "Thread": "api.thread",
 }
 
 

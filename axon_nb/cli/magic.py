@@ -63,10 +63,10 @@ def completions(shell: "InteractiveShell", event: Any) -> list[str]:
     import click
 
     from axon_nb import settings
-    from axon_nb.agent.request import SETTINGS
+    from axon_nb.api.root import axon
     from axon_nb.cli.main import group
-    from axon_nb.threads.api import axon
-    from axon_nb.threads.setups import OPTIONS
+    from axon_nb.engine.setups import OPTIONS
+    from axon_nb.llm.request import SETTINGS
 
     line = event.text_until_cursor.rpartition("\n")[2].lstrip()
     name, *given = re.split(r"\s+", line)

@@ -6,8 +6,8 @@ from typing import TYPE_CHECKING, Any
 import click
 
 if TYPE_CHECKING:
-    from axon_nb.threads.browsing import Browser
-    from axon_nb.threads.handles import Thread
+    from axon_nb.api.browser import Browser
+    from axon_nb.api.thread import Thread
 
 json_option = click.option("--json", "as_json", is_flag=True, help="Print JSON.")
 yes_option = click.option("-y", "--yes", is_flag=True, help="Do not ask first.")
@@ -23,7 +23,7 @@ def in_kernel() -> bool:
 
 
 def thread_named(name: str | None) -> "Thread":
-    from axon_nb.threads.api import axon
+    from axon_nb.api.root import axon
 
     return axon.find(name)
 

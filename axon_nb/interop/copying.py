@@ -11,14 +11,14 @@ from axon_nb import settings
 from axon_nb.core.errors import UsageError
 from axon_nb.core.tree import checked_name
 from axon_nb.core.turns import Json
-from axon_nb.interop import parcels
-from axon_nb.interop.parcels import Report
+from axon_nb.engine.books import current_project
+from axon_nb.interop import loading
+from axon_nb.interop.loading import Report
 from axon_nb.store import Store, connect, shown
 from axon_nb.store.ops import transfer
 from axon_nb.store.ops import transfer_records as records
+from axon_nb.store.projects import Project, at_folder
 from axon_nb.store.rows import CALL, RECORDING, TURN
-from axon_nb.threads.books import current_project
-from axon_nb.threads.projects import Project, at_folder
 
 _READ_TURNS = 2_000
 
@@ -63,7 +63,7 @@ def copy_project(
     bar = tqdm(
         threads, "Copying", len(found["threads"]), False, unit=" threads", delay=1, disable=not progress
     )
-    for loaded in parcels.load(writer, there, parcels.batches(bar), restore, trust=True):
+    for loaded in loading.load(writer, there, loading.batches(bar), restore, trust=True):
         report.add(loaded)
         renamed |= loaded["renamed"]
     for row in found["recordings"]:

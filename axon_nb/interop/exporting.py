@@ -8,16 +8,16 @@ from os import PathLike
 from pathlib import Path
 
 from axon_nb import settings
+from axon_nb.api.root import axon
+from axon_nb.api.thread import Thread
 from axon_nb.core.errors import UsageError
 from axon_nb.core.tree import MAIN
-from axon_nb.interop import lossless, parcels
+from axon_nb.interop import loading, lossless
 from axon_nb.interop.snapshots import Snapshot
 from axon_nb.interop.writers import tables
-from axon_nb.notebook.files import write_whole
+from axon_nb.notebook.saved_file import write_whole
 from axon_nb.store import connect
 from axon_nb.store.ops import transfer
-from axon_nb.threads.api import axon
-from axon_nb.threads.handles import Thread
 from axon_nb.views import words
 
 FORMATS = ("jsonl", "md", "html", "ipynb", "openai", "parquet")
@@ -35,7 +35,7 @@ class Exported:
 
     def __repr__(self) -> str:
         wrote = f"Wrote {words.count(self.threads, 'thread')} to {self.path} ({self.format})."
-        return "\n".join([wrote, *parcels.left_out(self.skipped)])
+        return "\n".join([wrote, *loading.left_out(self.skipped)])
 
 
 def export(

@@ -12,13 +12,13 @@ from tqdm import tqdm
 from axon_nb import settings
 from axon_nb.core.errors import UsageError
 from axon_nb.core.turns import Json, clean, now, stamp
-from axon_nb.interop import lossless, parcels
-from axon_nb.interop.parcels import Report
+from axon_nb.engine.books import current_project
+from axon_nb.interop import loading, lossless
+from axon_nb.interop.loading import Report
 from axon_nb.interop.readers import apps, datasets, messages
-from axon_nb.interop.readers.files import MAX_RECORD, BadInput, Records
+from axon_nb.interop.readers.json_records import MAX_RECORD, BadInput, Records
 from axon_nb.interop.readers.messages import Conversation, Reading
 from axon_nb.store import connect
-from axon_nb.threads.books import current_project
 
 FORMATS: dict[str, tuple[str, Callable[[Json, Reading], Conversation]]] = {
     "mapping": ("ChatGPT", apps.chatgpt),
@@ -51,7 +51,7 @@ def import_file(
     shown: Json = {"unit": " threads", "leave": False, "delay": 1, "disable": not progress}
     with tempfile.TemporaryFile(prefix="axon-") as spool, ThreadPoolExecutor() as pool:
         sizes, total = [], 0
-        for batch in parcels.batches(tqdm(_read(Records(source), reading, formats), "Reading", **shown)):
+        for batch in loading.batches(tqdm(_read(Records(source), reading, formats), "Reading", **shown)):
             if not total:  # the store opens while the rest is read; a fault shows when it is used
                 pool.submit(store.query, "SELECT 1")
             total += len(batch)
@@ -65,7 +65,7 @@ def import_file(
         spool.seek(0)
         batched = (marshal.loads(spool.read(size)) for size in sizes)
         with tqdm(desc="Storing", total=total, **shown) as bar:
-            for loaded in parcels.load(store, project, batched, restore, trust):
+            for loaded in loading.load(store, project, batched, restore, trust):
                 report.add(loaded)
                 bar.update(len(loaded["threads"]))
     report.what = f"{source.name} ({', '.join(formats)})"
@@ -77,7 +77,7 @@ def _read(records: Records, reading: Reading, formats: dict[str, None]) -> Itera
     try:
         for reading.number, record in enumerate(records, 1):
             if parcel := _parcel(record, own, reading, formats):
-                if parcels.size(parcel) > MAX_RECORD:
+                if loading.size(parcel) > MAX_RECORD:
                     raise BadInput(f"has a thread of over {MAX_RECORD:,} characters")
                 yield parcel
         if own.facts:

@@ -11,8 +11,8 @@ from typing import Any
 from axon_nb.core.errors import UsageError
 from axon_nb.core.tree import MAIN, checked_name
 from axon_nb.core.turns import Json, clean
-from axon_nb.interop import parcels
-from axon_nb.interop.readers.files import MAX_RECORD, BadInput
+from axon_nb.interop import loading
+from axon_nb.interop.readers.json_records import MAX_RECORD, BadInput
 from axon_nb.interop.readers.messages import when
 from axon_nb.interop.snapshots import Snapshot
 from axon_nb.store.ops import turns
@@ -135,7 +135,7 @@ class Reader:
         if record["records"] != self._count or not tips <= self._turns.keys():
             raise BadInput("ends a thread that lacks some of its records")
         facts, self.facts, self._size = self.facts, {}, 0
-        return parcels.parcel(facts, list(self._turns.values()), self._blobs)
+        return loading.parcel(facts, list(self._turns.values()), self._blobs)
 
 
 def _check(shape: Any, record: Json) -> None:

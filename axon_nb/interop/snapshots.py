@@ -9,7 +9,7 @@ from axon_nb.core.notes import SUMMARY
 from axon_nb.core.tree import MAIN, kept_from
 from axon_nb.core.turns import Entry, Json, Turn
 from axon_nb.store import Store
-from axon_nb.threads.mirror import Mirror
+from axon_nb.store.mirror import ThreadCache
 
 
 class Stretch(NamedTuple):
@@ -24,7 +24,7 @@ class Snapshot:
     """`facts` is {id, name, meta, created, updated}. With `only`, it is limited to those branches."""
 
     def __init__(self, store: Store, facts: Json, only: Sequence[str] = ()) -> None:
-        mirror = Mirror(store, facts["id"], facts["name"])  # of its own, so that the turns are let go
+        mirror = ThreadCache(store, facts["id"], facts["name"])  # of its own, so that the turns are let go
         self.store, self.facts, self.name, self.tree = store, facts, facts["name"], mirror.refresh()
         self._load = mirror.blob
         tips = self.tree.branches

@@ -5,11 +5,11 @@ from typing import TYPE_CHECKING, Any
 if TYPE_CHECKING:
     from collections.abc import Callable
 
+    from axon_nb.api.browser import Browser
+    from axon_nb.api.thread import Thread
     from axon_nb.core.diff import Diff
     from axon_nb.core.items import Item
     from axon_nb.core.turns import Json
-    from axon_nb.threads.browsing import Browser
-    from axon_nb.threads.handles import Thread
     from axon_nb.views.page import Bundle
 
 
@@ -33,8 +33,8 @@ def live(browser: "Browser", state: "Callable[[], Json | None]", still: "Bundle"
 
 
 def timeline(thread: "Thread") -> "Json":
+    from axon_nb.api.browser import Browser
     from axon_nb.core.tree import MAIN
-    from axon_nb.threads.browsing import Browser
     from axon_nb.views import log
 
     browser = Browser(thread.location)
@@ -45,8 +45,8 @@ def timeline(thread: "Thread") -> "Json":
 
 def diff(found: "Diff") -> "Json":
     from axon_nb import settings
-    from axon_nb.threads.browsing import Browser
-    from axon_nb.threads.library.browsing import scores
+    from axon_nb.api.browser import Browser
+    from axon_nb.api.library_browser import scores
     from axon_nb.views.diff import bundle
     from axon_nb.views.live.compare import state_of
 
@@ -57,9 +57,9 @@ def diff(found: "Diff") -> "Json":
 def item(found: "Item", against: "Item | None" = None) -> "Json":
     """One version, or how it differs from an earlier one."""
     from axon_nb import settings
-    from axon_nb.threads.books import current_project
-    from axon_nb.threads.browsing import Browser
-    from axon_nb.threads.library.browsing import key
+    from axon_nb.api.browser import Browser
+    from axon_nb.api.library_browser import key
+    from axon_nb.engine.books import current_project
     from axon_nb.views import artifacts, changes, page
 
     browser, still = Browser(settings.store()), artifacts.shown(found)
@@ -80,6 +80,6 @@ def item(found: "Item", against: "Item | None" = None) -> "Json":
 def register(shell: Any) -> None:
     formatter = shell.display_formatter.mimebundle_formatter
     formatter.for_type_by_name("axon_nb.core.results", "Result", _result)
-    formatter.for_type_by_name("axon_nb.threads.handles", "Thread", timeline)
+    formatter.for_type_by_name("axon_nb.api.thread", "Thread", timeline)
     formatter.for_type_by_name("axon_nb.core.diff", "Diff", diff)
     formatter.for_type_by_name("axon_nb.core.items", "Item", item)

@@ -9,9 +9,9 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 
 from axon_nb.core.errors import AxonError
 from axon_nb.core.turns import Json
-from axon_nb.notebook.positions import Reader
+from axon_nb.engine.books import Cell, host
+from axon_nb.notebook.frontends.positions import Reader
 from axon_nb.notebook.scrollback import Scrollback
-from axon_nb.threads.books import Cell, host
 
 if TYPE_CHECKING:
     from IPython.core.interactiveshell import InteractiveShell
@@ -88,7 +88,7 @@ class Kernel:
         if not (result and result.success):
             return
         if cell := running.cell if running else self._without_calls(request):
-            from axon_nb.threads import ledger
+            from axon_nb.engine import ledger
 
             try:
                 ledger.finish(cell)

@@ -10,9 +10,9 @@ from IPython.core.magic import no_var_expand
 from axon_nb.core.errors import ErasedError, UsageError
 from axon_nb.core.hashing import without_fresh
 from axon_nb.core.results import Result
+from axon_nb.engine.activity import Activity, on_stderr
+from axon_nb.engine.books import host
 from axon_nb.notebook import kernel, lines
-from axon_nb.threads.activity import Activity, on_stderr
-from axon_nb.threads.books import host
 
 if TYPE_CHECKING:
     from IPython.core.interactiveshell import InteractiveShell
@@ -77,9 +77,9 @@ def _not_for_help(line: str) -> str:
 
 def run(shell: "InteractiveShell", line: str, body: str, before: str = "") -> None:
     """`before` is text that goes ahead of the prompt, as it is."""
+    from axon_nb.api.root import axon
     from axon_nb.core.templates import Template
-    from axon_nb.threads import asking, questions
-    from axon_nb.threads.api import axon
+    from axon_nb.engine import pipeline, questions
 
     options = lines.typed(lines.options(line, lines.FLAGS))
     own = ("into", "format", "raw", "quiet", "above", "notes")
@@ -95,7 +95,7 @@ def run(shell: "InteractiveShell", line: str, body: str, before: str = "") -> No
         site = axon.site(options, activity)
         if options:
             raise UsageError(f"--notes calls no model, so it takes no {next(iter(options))}.")
-        work = asking.ask(site, [questions.noted("document", text)])
+        work = pipeline.ask(site, [questions.noted("document", text)])
     else:
         questions.checked(text)
         source = "" if before else f"%%axon {without_fresh(' ' + line).strip()}".rstrip() + f"\n{text}"
@@ -123,8 +123,8 @@ def run(shell: "InteractiveShell", line: str, body: str, before: str = "") -> No
 
 
 def _in_cell(work: Coroutine[Any, Any, Result], activity: Activity, quiet: bool, live: bool) -> Result:
+    from axon_nb.engine import loop
     from axon_nb.notebook import outputs
-    from axon_nb.threads import loop
     from axon_nb.views import page, turn
 
     output, view = outputs.Output(), turn.Live()

@@ -10,11 +10,11 @@ from typing import Any
 from IPython.core.getipython import get_ipython
 from IPython.display import DisplayHandle
 
-from axon_nb.agent import budget
 from axon_nb.core import recordings
 from axon_nb.core.recordings import Recording
 from axon_nb.core.turns import Entry, Json
-from axon_nb.threads.activity import Activity
+from axon_nb.engine.activity import Activity
+from axon_nb.llm import budget
 from axon_nb.views import page, parts, turn, words
 
 PACE = 0.1

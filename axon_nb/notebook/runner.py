@@ -23,7 +23,7 @@ from axon_nb import settings
 from axon_nb.core.errors import AxonError, UsageError, suggest
 from axon_nb.core.hashing import digest
 from axon_nb.core.recordings import VERSION
-from axon_nb.notebook import files, lines
+from axon_nb.notebook import lines, saved_file
 from axon_nb.views import words
 
 INJECTED = "injected-parameters"
@@ -79,7 +79,7 @@ def execute(path: Path, notebook: NotebookNode, forced: Mapping[str, str], keep_
     env |= {
         "JPY_SESSION_NAME": str(path.resolve()),
         "AXON_STORE": settings.store(),
-        files.RUN: run_key(notebook),
+        saved_file.RUN: run_key(notebook),
     }
     env |= {f"{settings.FORCED}{name.upper()}": value for name, value in forced.items()}
     for cell in notebook.cells:
@@ -138,7 +138,7 @@ def save(notebook: NotebookNode, path: Path, no_input: bool) -> None:
     for cell in notebook.cells:
         if no_input and cell.cell_type == "code":
             cell.metadata.setdefault("jupyter", {})["source_hidden"] = True
-    files.write_whole(path, nbformat.writes(notebook) + "\n")
+    saved_file.write_whole(path, nbformat.writes(notebook) + "\n")
 
 
 def run_key(notebook: NotebookNode) -> str:
@@ -150,11 +150,11 @@ def run_key(notebook: NotebookNode) -> str:
 def record(path: Path, notebook: NotebookNode) -> int:
     """Replace these parameters' lines in the side file, and return how many there are now."""
     run = run_key(notebook)
-    kept: list[Any] = [line for line, _ in files.side_lines(path) if line.get("run") != run]
-    calls = [call for cell in notebook.cells for pack in files.packs(cell) for call in pack["calls"]]
+    kept: list[Any] = [line for line, _ in saved_file.side_lines(path) if line.get("run") != run]
+    calls = [call for cell in notebook.cells for pack in saved_file.packs(cell) for call in pack["calls"]]
     kept += [{"version": VERSION, "run": run, "calls": [call]} for call in calls]
     kept.sort(key=lambda line: str(line.get("run")))
-    files.write_whole(
-        files.side_file(path), "".join(json.dumps(line, ensure_ascii=False) + "\n" for line in kept)
+    saved_file.write_whole(
+        saved_file.side_file(path), "".join(json.dumps(line, ensure_ascii=False) + "\n" for line in kept)
     )
     return len(calls)

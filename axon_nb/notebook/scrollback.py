@@ -6,9 +6,9 @@ import traceback
 from collections.abc import Sequence
 from typing import Any
 
-from axon_nb.agent.secrets import hide
 from axon_nb.core.errors import UsageError
 from axon_nb.core.turns import Json
+from axon_nb.llm.secrets import hide
 
 MAX_DISPLAYS = 20
 _COMMANDS = re.compile(r"^[ \t]*%axon\b.*\n?", re.MULTILINE)
@@ -57,14 +57,14 @@ class Scrollback:
 
     def above(self, order: Sequence[str] | None) -> str:
         """`order` is the ids of the cells above, where the front end gives them."""
-        from axon_nb.context import notebook_text
+        from axon_nb.prompt import notebook_text
 
         early = (key for key in self._cells if key.startswith("#"))
         keys = list(self._cells) if order is None else [*early, *order]
         return hide(notebook_text(self._cells[key] for key in keys if key in self._cells))
 
     def failure(self) -> str:
-        from axon_nb.context import notebook_text
+        from axon_nb.prompt import notebook_text
 
         if not self._failed:
             raise UsageError("No cell has failed since axon_nb was loaded. Run the failing cell first.")

@@ -7,8 +7,8 @@ from typing import Any, TextIO
 
 from axon_nb.core.results import Result
 from axon_nb.core.turns import Entry
-from axon_nb.threads import loop
-from axon_nb.threads.activity import Activity
+from axon_nb.engine import loop
+from axon_nb.engine.activity import Activity
 from axon_nb.views import turn, words
 
 

@@ -7,13 +7,13 @@ from pathlib import Path
 from typing import Any
 
 from axon_nb import settings
+from axon_nb.api.alternatives import Alternatives
+from axon_nb.api.browser import PAGE, Browser
 from axon_nb.core.errors import UsageError
 from axon_nb.core.turns import Json
-from axon_nb.notebook import files
-from axon_nb.threads import projects
-from axon_nb.threads.alternatives import Alternatives
-from axon_nb.threads.books import Book
-from axon_nb.threads.browsing import PAGE, Browser
+from axon_nb.engine.books import Book
+from axon_nb.notebook import saved_file
+from axon_nb.store import projects
 from axon_nb.views import live, turn
 from axon_nb.views.live.compare import compared
 from axon_nb.views.live.controls import text
@@ -106,7 +106,7 @@ def _alternatives(server: Server, given: Json) -> Json:
 def _opened(server: Server, given: Json) -> Json:
     """Save a notebook's recordings, before Run All clears them. One that has none starts no store."""
     path = server.path(given)
-    saved, book = files.read(path), Book(path, path.parent)
+    saved, book = saved_file.read(path), Book(path, path.parent)
     if saved.recordings:
         book.cells = saved.cells
         book.add(saved.recordings)

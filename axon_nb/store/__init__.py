@@ -17,7 +17,7 @@ def connect(location: str) -> Store:
 
 def _store(location: str) -> Store:
     if "://" not in location:
-        from axon_nb.store.client import Client
+        from axon_nb.store.duckdb.client import Client
 
         return Client(location)
     if not location.startswith(("postgresql://", "postgres://")):

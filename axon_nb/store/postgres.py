@@ -17,7 +17,7 @@ from psycopg.conninfo import conninfo_to_dict
 from axon_nb.core.errors import StoreError, UsageError
 from axon_nb.store import queries, schema, shown, views
 from axon_nb.store.db import OPERATIONS, Db, P, R, Store, name_of
-from axon_nb.store.wire import encode
+from axon_nb.store.duckdb.wire import encode
 
 PATIENCE = 30
 """Seconds to wait for a server that was there to come back, and for another writer to finish."""

@@ -10,7 +10,7 @@ from axon_nb.views import page, words
 from axon_nb.views.page import badges, columns, escape, small, wrapped
 
 if TYPE_CHECKING:
-    from axon_nb.threads.library.reviews import Evaluation
+    from axon_nb.api.reviews import Evaluation
 
 Scores = Sequence[Sequence["Evaluation"]]
 """The left line's evaluations and the right's, or nothing."""

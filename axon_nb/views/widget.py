@@ -7,9 +7,9 @@ import anywidget
 import traitlets
 from IPython.core.getipython import get_ipython
 
+from axon_nb.api.browser import Browser
 from axon_nb.core.errors import AxonError
 from axon_nb.core.turns import Json, new_id
-from axon_nb.threads.browsing import Browser
 from axon_nb.views import live, page
 
 MIME = "application/vnd.jupyter.widget-view+json"

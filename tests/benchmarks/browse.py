@@ -13,7 +13,7 @@ import duckdb
 from playwright.sync_api import sync_playwright
 
 from axon_nb import axon
-from axon_nb.threads.browsing import PAGE, Browser
+from axon_nb.api.browser import PAGE, Browser
 from axon_nb.views import live, log
 from tests.benchmarks import prose, stores
 from tests.benchmarks.timing import Row, interleaved, timed

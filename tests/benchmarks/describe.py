@@ -13,7 +13,7 @@ from pathlib import Path
 
 import numpy as np
 
-from axon_nb.context import describe
+from axon_nb.prompt import describe
 from tests.benchmarks.timing import Row, interleaved, timed
 
 ROWS = 10_000_000

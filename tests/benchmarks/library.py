@@ -3,12 +3,11 @@
 from pathlib import Path
 
 from axon_nb import settings
+from axon_nb.api.browser import Browser
 from axon_nb.core import items
 from axon_nb.core.turns import Turn
-from axon_nb.store import connect
+from axon_nb.store import connect, mirror, projects
 from axon_nb.store.ops import threads
-from axon_nb.threads import mirror, projects
-from axon_nb.threads.browsing import Browser
 from axon_nb.views import live
 from tests.benchmarks import prose, stores
 from tests.benchmarks.timing import Row, interleaved, timed

@@ -10,8 +10,8 @@ import tempfile
 from pathlib import Path
 
 from axon_nb import axon
+from axon_nb.engine import compaction, recall
 from axon_nb.store import connect
-from axon_nb.threads import compaction, memory
 
 WINDOW = 2048
 RESERVED = WINDOW // 2  # Room kept for a reply fills the window sooner, so there is less small talk to read.
@@ -89,12 +89,12 @@ def converse(thread):
             exchange(statement, "Noted.")
             if at % 3 == 1:
                 exchange(*next(filler))
-        while not compaction.is_full(memory.recall(thread.mirror, thread.find(), WINDOW), RESERVED, WINDOW):
+        while not compaction.is_full(recall.recall(thread.mirror, thread.find(), WINDOW), RESERVED, WINDOW):
             exchange(*next(filler))
         notices = thread.request_sync("Say OK.", temperature=0, max_tokens=RESERVED).notices
         assert any("summary" in notice for notice in notices), "The thread was not compacted."
         print(*notices, flush=True)
-    left = memory.recall(thread.mirror, thread.find(), WINDOW)
+    left = recall.recall(thread.mirror, thread.find(), WINDOW)
     assert not any(entry.text in STATEMENTS for turn in left.recent for entry in turn.entries)
     print(f"\n{left.opening}\n", flush=True)
 
@@ -110,7 +110,7 @@ def measure():
     converse(thread)
     without = thread.fork("without")
     without.set_notes("")
-    assert memory.DOCUMENT not in str(without.context().messages)
+    assert recall.DOCUMENT not in str(without.context().messages)
     replies = {"with the document": answers(thread), "with the summary alone": answers(without)}
     for fact, *pair in zip(FACTS, *replies.values(), strict=True):
         print(f"{fact[0]} = {fact[-1]}:", *map(repr, pair))

@@ -5,10 +5,9 @@ from pathlib import Path
 
 from axon_nb import axon
 from axon_nb.core.turns import new_id, now, stamp
-from axon_nb.store import connect
+from axon_nb.store import connect, mirror, projects
 from axon_nb.store.ops import threads
 from axon_nb.store.rows import entry_rows, turn_row
-from axon_nb.threads import mirror, projects
 from tests.benchmarks import processes, prose, stores
 from tests.benchmarks.timing import Row, interleaved, timed
 from tests.benchmarks.turns import messages

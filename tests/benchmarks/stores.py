@@ -5,11 +5,10 @@ from contextlib import contextmanager
 from pathlib import Path
 
 from axon_nb.core.turns import Entry, Turn, Usage, now, stamp
-from axon_nb.store import connect
-from axon_nb.store.duckfile import DuckFile
+from axon_nb.store import connect, projects
+from axon_nb.store.duckdb.file import DuckFile
 from axon_nb.store.ops import threads
 from axon_nb.store.rows import entry_rows, turn_row
-from axon_nb.threads import projects
 from tests.benchmarks.prose import TEXT
 
 

@@ -22,8 +22,8 @@ def test_ask_reads_a_pipe_and_keeps_stdout_clean(model):
 @pytest.mark.parametrize(
     ("command", "unneeded"),
     [
-        ("--help", {"axon_nb.settings", "axon_nb.store", "axon_nb.threads", "axon_nb.views"}),
-        ("threads", {"axon_nb.threads.books", "axon_nb.agent", "axon_nb.notebook", "duckdb", "asyncio"}),
+        ("--help", {"axon_nb.settings", "axon_nb.store", "axon_nb.engine", "axon_nb.views"}),
+        ("threads", {"axon_nb.engine.books", "axon_nb.llm", "axon_nb.notebook", "duckdb", "asyncio"}),
     ],
 )
 def test_quick_commands_import_little(command, unneeded):

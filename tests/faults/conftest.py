@@ -3,7 +3,8 @@ import sys
 import psutil
 import pytest
 
-from axon_nb.store import connect, wire
+from axon_nb.store import connect
+from axon_nb.store.duckdb import wire
 from tests.support.stores import wait_until
 
 

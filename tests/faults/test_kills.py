@@ -8,7 +8,8 @@ from pathlib import Path
 
 import duckdb
 
-from axon_nb.store import connect, wire
+from axon_nb.store import connect
+from axon_nb.store.duckdb import wire
 from tests.support.kernels import ask
 from tests.support.stores import kill_owner, wait_until
 from tests.support.writers import SCALE, SEED

@@ -3,13 +3,13 @@
 import pytest
 
 from axon_nb import axon
-from axon_nb.context import describe
-from axon_nb.context.readers import from_bytes
 from axon_nb.core import mentions
 from axon_nb.core.errors import UsageError
 from axon_nb.core.templates import Template
+from axon_nb.engine import questions
 from axon_nb.notebook import lines
-from axon_nb.threads import questions
+from axon_nb.prompt import describe
+from axon_nb.prompt.readers import from_bytes
 
 
 def nested(depth):

@@ -11,7 +11,7 @@ import pytest
 
 from axon_nb import axon
 from axon_nb.core.errors import UsageError
-from axon_nb.interop import parcels
+from axon_nb.interop import loading
 from axon_nb.interop.importing import import_file
 from tests.support.stores import kill_owner, wait_until
 from tests.support.transfer import chat, chatgpt, content, imported, lines, node, saved, sql
@@ -92,15 +92,15 @@ def test_a_second_project_gets_its_own_turns(store, monkeypatch):
 
 
 def test_a_fault_after_many_batches_changes_nothing(store, monkeypatch):
-    monkeypatch.setattr(parcels, "BATCH_ROWS", 1)
+    monkeypatch.setattr(loading, "BATCH_ROWS", 1)
     with pytest.raises(UsageError, match="line 4"):
         import_file(saved(chat("a"), chat("b"), chat("c"), {"messages": [7]}, name="late.jsonl"))
     assert sql("SELECT count(*) FROM axon_threads") == [[0]]
 
 
 def test_a_long_import_goes_on_across_restarts_of_the_store(store, monkeypatch):
-    monkeypatch.setattr(parcels, "BATCH_ROWS", 1)
-    monkeypatch.setattr(parcels, "RESTART_AFTER", 2)
+    monkeypatch.setattr(loading, "BATCH_ROWS", 1)
+    monkeypatch.setattr(loading, "RESTART_AFTER", 2)
     live = axon.thread("Tides")
     assert "have a suffix: 3" in repr(import_file(saved(*(chatgpt(f"c{n}") for n in range(3)))))
     assert live.append("still here").commit.status == "committed"
@@ -131,7 +131,7 @@ def test_random_kills_leave_whole_threads_and_a_repeat_finishes(store, location)
     total = 60 * (kills + 1)
     path = saved(*(chat(*(f"{n} {m}" for m in range(10))) for n in range(total)), name="many.jsonl")
     script = (
-        "from axon_nb.interop import importing, parcels; parcels.BATCH_ROWS = 40; importing.import_file(%r)"
+        "from axon_nb.interop import importing, parcels; loading.BATCH_ROWS = 40; importing.import_file(%r)"
     )
     sizes = (
         "SELECT t.turns, (SELECT count(*) FROM entries WHERE thread_id = t.id),"

@@ -8,7 +8,7 @@ import pytest
 from axon_nb import axon
 from axon_nb.core.errors import UsageError
 from axon_nb.interop.importing import import_file
-from axon_nb.interop.readers import files
+from axon_nb.interop.readers import json_records
 from axon_nb.interop.readers.messages import NO_RESULT
 from tests.support.servers import MODELS
 from tests.support.transfer import chat, chatgpt, imported, lines, node, saved
@@ -202,8 +202,8 @@ def test_a_record_may_be_split_anywhere_between_reads(monkeypatch, name):
     records = [chatgpt(), chat("é😀\\", "x"), {"n": [-1.5e-10, float("-inf"), None, False]}]
     path = saved(*records, name=name)
     for size in range(1, 60):
-        monkeypatch.setattr(files, "_CHUNK", size)
-        assert list(files.Records(path)) == records
+        monkeypatch.setattr(json_records, "_CHUNK", size)
+        assert list(json_records.Records(path)) == records
 
 
 GOOD = json.dumps(chat("q", "a"))

@@ -1,11 +1,11 @@
 import json
 from pathlib import Path
 
-from axon_nb.notebook import files
+from axon_nb.notebook import saved_file
 
 
 def test_outputs_of_the_wrong_shape_hold_no_recording():
     cells = [{"cell_type": "code", "id": "a", "source": "1", "outputs": 7}]
     Path("a.ipynb").write_text(json.dumps({"cells": cells}))
-    saved = files.read(Path("a.ipynb"))
+    saved = saved_file.read(Path("a.ipynb"))
     assert (saved.numbers, saved.recordings) == ({"a": 1}, [])

@@ -15,8 +15,9 @@ import pytest
 
 from axon_nb.core.errors import ErasedError, StoreError, UsageError
 from axon_nb.core.turns import Entry, Turn
-from axon_nb.store import connect, db, shown, wire
-from axon_nb.store.duck import DuckStore
+from axon_nb.store import connect, db, shown
+from axon_nb.store.duckdb import wire
+from axon_nb.store.duckdb.database import DuckStore
 from axon_nb.store.ops import threads, turns
 from tests.support.writers import commit, open_thread, texts
 

@@ -14,8 +14,9 @@ import psutil
 import pytest
 
 from axon_nb.core.errors import StoreError
-from axon_nb.store import client, connect, schema, wire
-from axon_nb.store.duck import DuckStore
+from axon_nb.store import connect, schema
+from axon_nb.store.duckdb import client, wire
+from axon_nb.store.duckdb.database import DuckStore
 from axon_nb.store.ops import erase
 from tests.support.stores import kill_owner, owner_of, wait_until
 from tests.support.writers import SCALE, SEED, commit, open_thread, progress, texts, writing

@@ -18,7 +18,8 @@ import psutil
 import pytest
 
 from axon_nb.core.errors import StoreError, UsageError
-from axon_nb.store import client, connect, duck, owner, queries, wire
+from axon_nb.store import connect, queries
+from axon_nb.store.duckdb import client, database, owner, wire
 from axon_nb.store.ops import erase, threads
 from tests.support.stores import kill_owner, owner_of, wait_until
 from tests.support.writers import commit, open_thread, texts
@@ -81,7 +82,7 @@ def test_the_owner_exits_when_its_folder_vanishes(store, path):
 
 
 def test_an_unused_owner_checkpoints_and_exits(store, path):
-    code = f"import axon_nb.store.owner as o, sys; o.EXIT_AFTER = 1; o.main({str(path)!r})"
+    code = f"import axon_nb.store.duckdb.owner as o, sys; o.EXIT_AFTER = 1; o.main({str(path)!r})"
     assert subprocess.check_output([sys.executable, "-c", code, path]) == b"ok\n"
     process = owner_of(path)
     commit(store, open_thread(store))
@@ -115,18 +116,18 @@ def test_a_long_log_is_folded_in_at_a_pause(store, path):
 
 
 def test_a_very_long_log_is_folded_in_with_no_pause(tmp_path, monkeypatch):
-    engine = duck.DuckStore(tmp_path / "axon.duckdb")
+    engine = database.DuckStore(tmp_path / "axon.duckdb")
     engine.run(lambda db: db.insert("axon_blobs", [("key", os.urandom(2**20))]), "write", b"")
     engine.tidy(idle=0)
     assert engine.file.log_size() > 2**20
-    monkeypatch.setattr(duck, "_LONGEST_LOG", 2**20)
+    monkeypatch.setattr(database, "_LONGEST_LOG", 2**20)
     engine.tidy(idle=0)
     assert engine.file.log_size() == 0
     engine.close()
 
 
 def test_a_poll_is_remembered_until_a_write_uses_one_of_its_tables(tmp_path):
-    engine, reads = duck.DuckStore(tmp_path / "axon.duckdb"), []
+    engine, reads = database.DuckStore(tmp_path / "axon.duckdb"), []
 
     def count(db):
         reads.append(db.all("SELECT count(*) FROM axon_erased")[0][0])
@@ -163,7 +164,7 @@ def test_a_long_query_outlasts_the_silence_limit_stalls_no_commit_and_yields_to_
 
 def test_a_query_is_bounded_in_time(tmp_path, monkeypatch):
     monkeypatch.setattr(queries, "MAX_SECONDS", 0.2)
-    engine = duck.DuckStore(tmp_path / "axon.duckdb")
+    engine = database.DuckStore(tmp_path / "axon.duckdb")
     with pytest.raises(UsageError, match="stopped"):
         engine.query("SELECT sum(range) FROM range(1000000000000)")
     engine.close()
@@ -248,7 +249,7 @@ def test_an_upgrade_under_a_running_kernel_asks_for_a_restart(store, monkeypatch
 
 
 def test_a_damaged_file_with_a_long_log_is_let_go_unchanged(tmp_path):
-    engine = duck.DuckStore(path := tmp_path / "axon.duckdb")
+    engine = database.DuckStore(path := tmp_path / "axon.duckdb")
     engine.run(lambda db: db.insert("axon_blobs", [("key", os.urandom(2**20))]), "write", b"")
     engine._damaged_at, before = path.stat().st_ctime_ns, path.read_bytes()
     engine.tidy(idle=60)

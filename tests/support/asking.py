@@ -4,12 +4,12 @@ import asyncio
 
 import pytest
 
-from axon_nb.agent.ask import ask
-from axon_nb.agent.request import Request
-from axon_nb.agent.tools import resolve
 from axon_nb.core.draft import Draft
 from axon_nb.core.errors import ModelError
 from axon_nb.core.turns import Entry, Turn, new_id, text_of
+from axon_nb.llm.ask import ask
+from axon_nb.llm.request import Request
+from axon_nb.tools import resolve
 
 
 class Chat:

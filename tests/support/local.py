@@ -6,8 +6,8 @@ import time
 import platformdirs
 import pytest
 
-from axon_nb.agent import local
-from axon_nb.agent.local.process import is_held
+from axon_nb.llm import local
+from axon_nb.llm.local.process import is_held
 
 TINY = "local:HuggingFaceTB/SmolLM2-135M-Instruct"
 SMALL = "local:HuggingFaceTB/SmolLM2-360M-Instruct"

@@ -14,7 +14,7 @@ import psutil
 import pytest
 
 from axon_nb import store as stores
-from axon_nb.store import wire
+from axon_nb.store.duckdb import wire
 
 
 def free_port():

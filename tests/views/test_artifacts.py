@@ -5,13 +5,13 @@ from pathlib import Path
 import pytest
 
 from axon_nb import axon, settings
+from axon_nb.api.browser import Browser
+from axon_nb.api.reviews import Evaluation, Score
 from axon_nb.core import items
 from axon_nb.core.errors import UsageError
 from axon_nb.core.recordings import MAX_ARTIFACT
 from axon_nb.core.turns import Entry
-from axon_nb.threads.browsing import Browser
-from axon_nb.threads.library import skills, values
-from axon_nb.threads.library.reviews import Evaluation, Score
+from axon_nb.library import skills, values
 from axon_nb.views import diff as diff_view
 from axon_nb.views import live
 from axon_nb.views.turn import answer, calls

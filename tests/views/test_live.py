@@ -8,11 +8,11 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from axon_nb import axon, settings
+from axon_nb.api.browser import PAGE, Browser
 from axon_nb.core.errors import UsageError
 from axon_nb.core.graph import Lanes
 from axon_nb.core.turns import Entry, new_id
 from axon_nb.notebook import lines
-from axon_nb.threads.browsing import PAGE, Browser
 from axon_nb.views import live
 from tests.support.browsing import beside, grow, research
 from tests.support.kernels import ask

@@ -18,8 +18,8 @@ def diff(thread: str | None, a: str | None, b: str | None, other: str | None, as
 
     With neither, main is compared with the line that it last left.
     """
-    from axon_nb.threads.browsing import Browser
-    from axon_nb.threads.library.browsing import scores
+    from axon_nb.api.browser import Browser
+    from axon_nb.api.library_browser import scores
     from axon_nb.views import diff as view
 
     handle = output.thread_named(thread)
@@ -47,7 +47,7 @@ def diff(thread: str | None, a: str | None, b: str | None, other: str | None, as
 @output.json_option
 def timeline(thread: str | None, limit: int, as_json: bool, **asked: object) -> None:
     """Show a thread's turns and branches, newest first."""
-    from axon_nb.threads.browsing import Browser
+    from axon_nb.api.browser import Browser
     from axon_nb.views import log
 
     handle = output.thread_named(thread)
@@ -70,7 +70,7 @@ def search(text: tuple[str, ...], limit: int, as_json: bool) -> None:
     The text is literal, and its case does not matter.
     """
     from axon_nb import settings
-    from axon_nb.threads.browsing import Browser
+    from axon_nb.api.browser import Browser
     from axon_nb.views import hits
 
     browser, query = Browser(settings.store()), " ".join(text)

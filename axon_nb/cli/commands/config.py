@@ -50,8 +50,8 @@ def _checked(name: str, text: str, save: bool) -> Any:
         raise UsageError(
             f"{name!r} cannot be saved: it would change answers unseen. Give it in the notebook."
         )
+    from axon_nb.engine import setups
     from axon_nb.notebook.lines import typed
-    from axon_nb.threads import setups
 
     if text:
         setups.check(named := typed({name: text}))
@@ -82,7 +82,7 @@ def _row(name: str) -> dict[str, Any]:
 def cost(as_json: bool) -> None:
     """Show what this project's threads have cost."""
     from axon_nb import settings
-    from axon_nb.threads.api import axon
+    from axon_nb.api.root import axon
     from axon_nb.views import words
     from axon_nb.views.table import table
 
@@ -112,7 +112,7 @@ def sql(query: str, as_json: bool) -> None:
     from axon_nb.views.table import table
 
     if "@" in query:
-        from axon_nb.threads.api import axon
+        from axon_nb.api.root import axon
 
         query = axon.library.with_tables(query)
     columns, rows = connect(settings.store()).query(query)

@@ -17,9 +17,9 @@ def context(words: tuple[str, ...], prompt: str, as_json: bool) -> None:
 
     It takes a cell's options, such as tools=sql or attach=report.pdf. Nothing is sent.
     """
+    from axon_nb.api.root import axon
     from axon_nb.core.templates import Template
     from axon_nb.notebook import lines
-    from axon_nb.threads.api import axon
     from axon_nb.views import page
 
     options = lines.typed(
@@ -84,8 +84,8 @@ def notes(thread: str | None, branch: str, history: bool, as_json: bool, **chang
 @output.json_option
 def agents(as_json: bool) -> None:
     """List the agents that are defined."""
-    from axon_nb.threads import agents as defined
-    from axon_nb.threads.books import current_folder, current_project
+    from axon_nb.engine import agents as defined
+    from axon_nb.engine.books import current_folder, current_project
 
     found = [
         {

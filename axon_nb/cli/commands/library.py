@@ -11,8 +11,8 @@ from axon_nb.cli import output
 from axon_nb.core.errors import UsageError
 
 if TYPE_CHECKING:
+    from axon_nb.api.library import Library
     from axon_nb.core.items import Item
-    from axon_nb.threads.library.shelves import Library
 
 PAGE = 50
 _name = click.argument("name")
@@ -20,7 +20,7 @@ _SCOPE = click.Choice(("thread", "project", "global"))
 
 
 def shelves() -> "Library":
-    from axon_nb.threads.api import axon
+    from axon_nb.api.root import axon
 
     return axon.library
 
@@ -44,13 +44,13 @@ def library(context: click.Context, search: str, kind: str | None, page: int, as
     if as_json:
         return output.show_json(shelves().list(search, kind=kind, limit=PAGE, offset=start))
     from axon_nb import settings
-    from axon_nb.threads.books import current_project
-    from axon_nb.threads.browsing import Browser
-    from axon_nb.threads.library import browsing
+    from axon_nb.api import library_browser
+    from axon_nb.api.browser import Browser
+    from axon_nb.engine.books import current_project
     from axon_nb.views import artifacts
 
     browser, here = Browser(settings.store()), current_project().locator
-    found = browsing.page(browser, here, search, kind or "", PAGE + 1, start)
+    found = library_browser.page(browser, here, search, kind or "", PAGE + 1, start)
     still = artifacts.listing(found[:PAGE], f"Older items: --page {page + 1}" if found[PAGE:] else "")
     state = {"view": "library", "project": here, "text": search, "kind": kind, "start": start}
     return output.show_view(browser, state, still)
@@ -110,7 +110,7 @@ def compare(name: str, a: int | None, b: int | None) -> None:
 @click.option("--thread", help="Keep it on this thread. SOURCE may then be one of its turns or branches.")
 def save(name: str, source: str, thread: str | None, **facts: Any) -> None:
     """Save a variable, a file or an answer."""
-    from axon_nb.threads.books import host
+    from axon_nb.engine.books import host
 
     if Path(source).expanduser().is_file():
         value: Any = Path(source).expanduser()
@@ -132,8 +132,8 @@ def save(name: str, source: str, thread: str | None, **facts: Any) -> None:
 )
 def write(name: str, path: Path) -> None:
     """Write an item to a file. A table goes as .csv or .json."""
-    from axon_nb.notebook.files import write_whole
-    from axon_nb.threads.library import skills
+    from axon_nb.library import skills
+    from axon_nb.notebook.saved_file import write_whole
 
     item = shelves().get(name)
     files = {path: item.data}
@@ -204,7 +204,7 @@ def archive(names: tuple[str, ...]) -> None:
 @output.json_option
 def project(as_json: bool, **changes: Any) -> None:
     """Show or change the project's instructions and pinned items."""
-    from axon_nb.threads.books import current_project
+    from axon_nb.engine.books import current_project
 
     here = current_project()
     found = {"project": here.name, "folder": here.folder, **shelves().project(**changes)}
@@ -219,10 +219,9 @@ def project(as_json: bool, **changes: Any) -> None:
 def relink(old: Path) -> None:
     """Bring a moved folder's threads and items to this one."""
     from axon_nb import settings
-    from axon_nb.store import connect
+    from axon_nb.engine.books import current_project
+    from axon_nb.store import connect, projects
     from axon_nb.store.ops import items
-    from axon_nb.threads import projects
-    from axon_nb.threads.books import current_project
 
     was, here = projects.at_folder(old.expanduser().resolve()), current_project()
     renamed = connect(settings.store()).run(items.relink, was.locator, here._asdict())

@@ -39,10 +39,10 @@ def ask(prompt: tuple[str, ...], more: tuple[str, ...], as_json: bool, **named: 
 
     The answer goes to standard output, and its footer to standard error.
     """
+    from axon_nb.api.root import axon
     from axon_nb.core.templates import Template
+    from axon_nb.engine import loop
     from axon_nb.notebook import lines, terminal
-    from axon_nb.threads import loop
-    from axon_nb.threads.api import axon
 
     options = {name: value for name, value in named.items() if value is not None}
     options |= lines.typed({name: text for name, _, text in (option.partition("=") for option in more)})
@@ -67,7 +67,7 @@ def ask(prompt: tuple[str, ...], more: tuple[str, ...], as_json: bool, **named: 
 
 
 def _piped() -> str:
-    from axon_nb.threads.questions import MAX_PROMPT
+    from axon_nb.engine.questions import MAX_PROMPT
 
     if sys.stdin is None or sys.stdin.isatty():
         return ""
@@ -137,10 +137,10 @@ def _check(path: Path, notebook: "NotebookNode", mode: str) -> None:
 
 
 def _write_page(notebook: "NotebookNode", path: Path, out: Path, no_input: bool, online: bool) -> None:
-    from axon_nb.notebook import files, report
+    from axon_nb.notebook import report, saved_file
 
     text = report.html(notebook, path.resolve().parent, out.stem, no_input=no_input, online=online)
-    files.write_whole(out, text)
+    saved_file.write_whole(out, text)
     if not online and report.may_need_network(text):
         output.say("The page loads nothing from the network. If a chart or image is missing, add --online.")
 
@@ -154,12 +154,12 @@ def record(path: Path, mode: str | None, parameters: Any) -> None:
 
     Repeat it with other -p values to add their recordings. The notebook itself is not changed.
     """
-    from axon_nb.notebook import files, runner
+    from axon_nb.notebook import runner, saved_file
 
     notebook = runner.load(path, dict(parameters))
     runner.execute(path, notebook, {"mode": mode} if mode else {})
     count = runner.record(path, notebook)
-    output.say(f"{files.side_file(path)}: {count:,} recorded; {runner.summary(notebook)}")
+    output.say(f"{saved_file.side_file(path)}: {count:,} recorded; {runner.summary(notebook)}")
 
 
 @click.command(context_settings={"ignore_unknown_options": True})

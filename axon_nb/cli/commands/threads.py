@@ -36,11 +36,11 @@ def threads(everywhere: bool, as_json: bool) -> None:
 
 def _project_locator() -> str:
     """The program has no notebook to ask for its folder, and starts sooner without that code."""
-    from axon_nb.threads import projects
+    from axon_nb.store import projects
 
     if output.shell() is None:
         return projects.containing(Path.cwd()).locator
-    from axon_nb.threads.books import current_project
+    from axon_nb.engine.books import current_project
 
     return current_project().locator
 

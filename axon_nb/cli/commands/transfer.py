@@ -56,9 +56,9 @@ def export(
 
     With no THREAD, it is the project's latest.
     """
+    from axon_nb.api.root import axon
     from axon_nb.core.items import LIBRARY
     from axon_nb.interop import exporting
-    from axon_nb.threads.api import axon
 
     if everything and threads:
         raise UsageError("Name threads or give --all, not both.")

@@ -8,18 +8,17 @@ from functools import cached_property
 from typing import TYPE_CHECKING
 
 from axon_nb import settings
+from axon_nb.api.thread import Thread
 from axon_nb.core.errors import StoreError, UsageError
 from axon_nb.core.tree import MAIN, checked_name
 from axon_nb.core.turns import Entry, Json, Turn, Usage, new_id
+from axon_nb.engine.books import current_project
 from axon_nb.interop.adapters.packing import Message, orphans, pack, paired, unpack
-from axon_nb.store import connect
+from axon_nb.store import connect, mirror
 from axon_nb.store.ops import threads, turns
-from axon_nb.threads import mirror
-from axon_nb.threads.books import current_project
-from axon_nb.threads.handles import Thread
 
 if TYPE_CHECKING:
-    from axon_nb.agent.files import Content
+    from axon_nb.llm.attachments import Content
 
 _SPOKEN = ("user", "assistant", "tool_call", "tool_result")
 
@@ -40,7 +39,7 @@ class Log:
         self._seen: str | None = None  # during a run, the tip of the line that its model reads
 
     @cached_property
-    def mirror(self) -> mirror.Mirror:
+    def mirror(self) -> mirror.ThreadCache:
         """The thread is found or made on first use, since a constructor may run on the caller's loop."""
         if self._handle:
             return self._handle.mirror
@@ -177,6 +176,6 @@ class Log:
         said: list[Content] = [text] if text else []
         if not entry.data.get("files"):
             return said
-        from axon_nb.agent import files
+        from axon_nb.llm import attachments
 
-        return said + files.contents(entry, files.IMAGES, self.load)
+        return said + attachments.contents(entry, attachments.IMAGES, self.load)

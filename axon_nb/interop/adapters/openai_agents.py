@@ -5,11 +5,11 @@ import json
 from typing import Any, NamedTuple, cast
 
 from axon_nb import settings
+from axon_nb.api.thread import Thread
 from axon_nb.core.turns import UNKNOWN_USAGE, Entry, Json, Usage
 from axon_nb.interop.adapters import require
 from axon_nb.interop.adapters.log import Log
 from axon_nb.interop.adapters.packing import Message
-from axon_nb.threads.handles import Thread
 
 require("agents", "openai-agents")
 

@@ -10,15 +10,15 @@ from pydantic_ai import messages as ai
 from pydantic_ai.messages import ModelMessage, ModelMessagesTypeAdapter, ModelRequest, ModelResponse
 
 from axon_nb import settings
-from axon_nb.agent import files, history
-from axon_nb.agent.prices import usage_of
+from axon_nb.api.thread import Thread
 from axon_nb.core.errors import UsageError
 from axon_nb.core.turns import Entry, Json
 from axon_nb.interop.adapters.log import Log
 from axon_nb.interop.adapters.packing import Message
-from axon_nb.threads.handles import Thread
+from axon_nb.llm import attachments, history
+from axon_nb.llm.prices import usage_of
 
-_READER = history.Reader("", files.IMAGES, tools=True)
+_READER = history.Reader("", attachments.IMAGES, tools=True)
 
 
 class Run(Protocol):

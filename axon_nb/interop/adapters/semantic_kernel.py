@@ -8,11 +8,11 @@ from typing import Any
 from pydantic_core import to_json, to_jsonable_python
 
 from axon_nb import settings
+from axon_nb.api.thread import Thread
 from axon_nb.core.turns import UNKNOWN_USAGE, Entry, Json, Usage, new_id, text_of
 from axon_nb.interop.adapters import require
 from axon_nb.interop.adapters.log import Log
 from axon_nb.interop.adapters.packing import Message
-from axon_nb.threads.handles import Thread
 
 require("semantic_kernel", "semantic-kernel")
 

@@ -11,8 +11,8 @@ from typing import Any, NamedTuple
 
 from axon_nb.core.tree import MAIN, MAX_NAME
 from axon_nb.core.turns import UNKNOWN_USAGE, Json, Turn, clean, stamp
-from axon_nb.interop import parcels
-from axon_nb.interop.readers.files import BadInput
+from axon_nb.interop import loading
+from axon_nb.interop.readers.json_records import BadInput
 from axon_nb.store.ops.transfer import PROMPT_MARK
 
 MAX_REPEATS = 100
@@ -137,7 +137,7 @@ def thread(conversation: Conversation, reading: Reading) -> Json | None:
         "updated": max(times),
         "branches": branches,
     }
-    return parcels.parcel(facts, builder.turns)
+    return loading.parcel(facts, builder.turns)
 
 
 class _Builder:

@@ -14,7 +14,6 @@ import nbformat
 from nbformat import NotebookNode
 from nbformat.v4 import new_code_cell, new_markdown_cell, new_notebook, new_output
 
-from axon_nb.agent.request import check_settings
 from axon_nb.core import items, notes, recordings
 from axon_nb.core.calls import Call
 from axon_nb.core.errors import UsageError
@@ -22,14 +21,15 @@ from axon_nb.core.hashing import digest, source_hash
 from axon_nb.core.recordings import MAX_ARTIFACT, Recording
 from axon_nb.core.tree import MAIN, ROOT
 from axon_nb.core.turns import Entry, Json, Turn
+from axon_nb.engine import questions
+from axon_nb.engine.questions import Question
+from axon_nb.engine.setups import Setup
 from axon_nb.interop.snapshots import Snapshot, Stretch
 from axon_nb.interop.writers import system_text
 from axon_nb.interop.writers.pages import literal
+from axon_nb.llm.request import check_settings
 from axon_nb.notebook import lines
 from axon_nb.notebook.outputs import as_shown
-from axon_nb.threads import questions
-from axon_nb.threads.questions import Question
-from axon_nb.threads.setups import Setup
 from axon_nb.views import artifacts, timeline
 
 MARK = "axon_export"

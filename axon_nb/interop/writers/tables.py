@@ -87,7 +87,7 @@ def parquet(threads: Iterable[Snapshot], path: Path) -> None:
     """One row for each entry. DuckDB writes beside the file, and renames when it is whole."""
     import duckdb
 
-    from axon_nb.store.ducklink import DuckDb
+    from axon_nb.store.duckdb.connection import DuckDb
 
     config: Json = {
         "autoinstall_known_extensions": False,

@@ -2,10 +2,10 @@
 
 from collections.abc import Callable
 
+from axon_nb.api import library_browser
+from axon_nb.api.library import Library
 from axon_nb.core.errors import UsageError
 from axon_nb.core.turns import Json
-from axon_nb.threads.library import browsing
-from axon_nb.threads.library.shelves import Library
 from axon_nb.views.live.controls import Context, number, text
 
 
@@ -19,16 +19,16 @@ def _rate(context: Context, action: Json) -> None:
 def _on_item(change: Callable[[Library, str, Json], object]) -> Callable[[Context, Json], object]:
     def act(context: Context, action: Json) -> object:
         thread = context.browser.thread(text(action, "thread"))
-        shelves = browsing.library(context.browser, thread.project)
+        shelves = library_browser.library(context.browser, thread.project)
         return change(shelves, f"{thread.name}/{text(action, 'name')}", action)
 
     return act
 
 
 def _of_project(context: Context, action: Json) -> Library:
-    if not (project := browsing.projects(context.browser).get(text(action, "project"))):
+    if not (project := library_browser.projects(context.browser).get(text(action, "project"))):
         raise UsageError("There is no such project in this store. Choose another.")
-    return browsing.library(context.browser, project)
+    return library_browser.library(context.browser, project)
 
 
 def _pin(context: Context, action: Json) -> object:

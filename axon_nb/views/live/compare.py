@@ -2,12 +2,12 @@
 
 from typing import TYPE_CHECKING
 
+from axon_nb.api.browser import Browser
+from axon_nb.api.library_browser import scores
+from axon_nb.api.thread import Thread
 from axon_nb.core.errors import UsageError
 from axon_nb.core.tree import MAIN, ROOT
 from axon_nb.core.turns import Json
-from axon_nb.threads.browsing import Browser
-from axon_nb.threads.handles import Thread
-from axon_nb.threads.library.browsing import scores
 from axon_nb.views import diff
 from axon_nb.views.live.controls import (
     Context,

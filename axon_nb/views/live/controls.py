@@ -16,9 +16,9 @@ from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass
 from pathlib import Path
 
+from axon_nb.api.browser import Browser
 from axon_nb.core.errors import UsageError
 from axon_nb.core.turns import Json, clean
-from axon_nb.threads.browsing import Browser
 from axon_nb.views.log import brief
 from axon_nb.views.page import escape, small
 

@@ -6,12 +6,13 @@ Its state has `thread` (an id), `name` and `version`; `at` and `against` name ve
 import mimetypes
 from functools import partial
 
+from axon_nb.api import library_browser
 from axon_nb.core import mentions
 from axon_nb.core.errors import UsageError
 from axon_nb.core.items import LIBRARY, SCOPES, Item
 from axon_nb.core.recordings import MAX_ARTIFACT
 from axon_nb.core.turns import Json
-from axon_nb.threads.library import browsing, finding
+from axon_nb.library import finding
 from axon_nb.views import artifacts, log, words
 from axon_nb.views.changes import Change
 from axon_nb.views.live import controls
@@ -22,7 +23,7 @@ _SUFFIXES = {"page": ".html", "map": ".geojson"}
 
 
 def view(context: Context, state: Json) -> str:
-    rows = browsing.versions(context.browser, text(state, "thread"), text(state, "name"))
+    rows = library_browser.versions(context.browser, text(state, "thread"), text(state, "name"))
     keyed = {row["key"]: row for row in rows}
     row = keyed.get(text(state, "at")) or _numbered(rows, number(state, "version"))
     other, inline = keyed.get(text(state, "against")), bool(state.get("inline"))
@@ -136,7 +137,7 @@ def _tools(context: Context, state: Json, each: Item, held: bool) -> str:
         out.append(choice("Archive", now == "archived", "archive"))
     else:
         project = text(state, "project") or context.browser.thread(each.thread_id).project.locator
-        pinned = pins(each, browsing.brief(context.browser, project))
+        pinned = pins(each, library_browser.brief(context.browser, project))
         out.append(choice("Pin", bool(pinned), "pin", project=project, unpin=pinned))
     if "blob" not in each.entry.data and not held:
         out.append(button("Edit", "edit", data_set={"edit": "edit", "against": None}))

@@ -3,13 +3,13 @@
 Its state has `project` (a locator; by default the one with the latest work), `text`, `kind` and `start`.
 """
 
+from axon_nb.api import library_browser
 from axon_nb.core.items import Item
 from axon_nb.core.turns import Json
-from axon_nb.threads.library import browsing
 from axon_nb.views import artifacts, log, words
 from axon_nb.views.live import controls, item
 from axon_nb.views.live.controls import Context, attributes, bar, button, empty, number, picker, text
-from axon_nb.views.live.glimpses import glimpse
+from axon_nb.views.live.previews import glimpse
 from axon_nb.views.page import escape, small, wrapped
 
 PAGE = 24
@@ -17,11 +17,11 @@ NO_ITEMS = "Nothing here yet. Ask with tools=artifacts, or use %axon library sav
 
 
 def view(context: Context, state: Json) -> str:
-    projects = browsing.projects(context.browser)
+    projects = library_browser.projects(context.browser)
     project = state["project"] = text(state, "project") or next(iter(projects), "")
     query, kind, start = text(state, "text"), text(state, "kind"), number(state, "start")
-    found = browsing.page(context.browser, project, query, kind, PAGE + 1, start)
-    brief = browsing.brief(context.browser, project)
+    found = library_browser.page(context.browser, project, query, kind, PAGE + 1, start)
+    brief = library_browser.brief(context.browser, project)
     cards = "".join(_card(each, project, query, brief) for each in found[:PAGE])
     nothing = "No item matches." if query or kind or start else NO_ITEMS
     body = f'<div class="ax-cards">{cards}</div>' if cards else empty(nothing)
@@ -34,7 +34,7 @@ def view(context: Context, state: Json) -> str:
         )
     elif not (query or kind or start):
         body = _always_sent(brief) + body
-    kinds = {"": "Every kind"} | {each: each for each in browsing.LISTED}
+    kinds = {"": "Every kind"} | {each: each for each in library_browser.LISTED}
     names = {locator: each.name for locator, each in projects.items()}
     filters = controls.field(state, "text", "Search the library")
     filters += picker("kind", "Kind", kinds, kind, data_set={"start": 0})

@@ -3,10 +3,10 @@
 from dataclasses import replace
 
 from axon_nb import settings
+from axon_nb.api.browser import MAX_COMMENT
 from axon_nb.core import items
 from axon_nb.core.turns import Entry, Json, Turn
-from axon_nb.threads.browsing import MAX_COMMENT
-from axon_nb.threads.projects import Project
+from axon_nb.store.projects import Project
 from axon_nb.views import log, parts, timeline, words
 from axon_nb.views.live.controls import Context, attributes, bar, button, form, name_form, text
 from axon_nb.views.page import escape, fold, small

@@ -4,7 +4,7 @@ from axon_nb.core.errors import UsageError
 from axon_nb.core.graph import Row
 from axon_nb.core.tree import MAIN
 from axon_nb.core.turns import Json
-from axon_nb.threads.projects import Project
+from axon_nb.store.projects import Project
 from axon_nb.views import log, parts, words
 from axon_nb.views.live import controls, opened
 from axon_nb.views.live.controls import Context, attributes, bar, button, empty, name_form, picker, text

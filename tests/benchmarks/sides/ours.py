@@ -4,8 +4,8 @@ import time
 from contextlib import asynccontextmanager
 
 from axon_nb import axon
-from axon_nb.agent import call, transcript
-from axon_nb.store.client import Client
+from axon_nb.llm import call, transcript
+from axon_nb.store.duckdb.client import Client
 from axon_nb.store.ops import turns
 from tests.benchmarks.timing import serve
 

@@ -1,0 +1,1 @@
+"""The public objects: `axon`, `Thread`, `Session` and the library."""

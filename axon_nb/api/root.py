@@ -1,0 +1,78 @@
+"""The `axon` object."""
+
+from typing import TYPE_CHECKING
+
+from axon_nb import settings
+from axon_nb.api.sender import Sender
+from axon_nb.api.session import Session
+from axon_nb.api.thread import Thread
+from axon_nb.core.errors import UsageError
+from axon_nb.core.tree import checked_name
+from axon_nb.core.turns import Json
+from axon_nb.engine import agents, seats
+from axon_nb.engine.activity import Activity
+from axon_nb.engine.agents import Agent
+from axon_nb.engine.books import current_folder, current_project
+from axon_nb.engine.frames import Entries
+from axon_nb.llm import budget
+from axon_nb.store import connect
+from axon_nb.store.ops import threads
+
+if TYPE_CHECKING:
+    from axon_nb.api.library import Library
+
+
+class Axon(Sender):
+    """A call with no `thread=` goes to the execution thread: one a notebook, one a run of a script."""
+
+    def thread(self, name: str | None = None, *, branch: str | None = None) -> Thread:
+        """A handle on the thread of this name, which is made if it is new, or on the execution thread."""
+        site = self.site({"thread": name, "branch": branch}, Activity())
+        mirror = seats.take(site, {}).mirror
+        return Thread(mirror.id, mirror.name, site.location, site.project, site.label, site.branch)
+
+    def find(self, name: str | None = None) -> Thread:
+        """A handle on a thread that exists, by name or id. With no name, it is the project's latest."""
+        location, project = settings.store(), current_project()
+        thread_id, name = connect(location).run(threads.find, project.locator, name)
+        return Thread(thread_id, name, location, project, name)
+
+    def session(self, agent: Agent | str, *, key: str) -> Session:
+        """Create or reopen an agent's durable conversation for a key."""
+        location, project = settings.store(), current_project()
+        found = agents.find(agent, project, current_folder())
+        name = checked_name(f"{found.name}/{checked_name(key, 'session')}", "thread")
+        meta = {"agent": found.name, "session": key}
+        thread_id = connect(location).run(threads.open_thread, project._asdict(), name, meta)
+        thread = Thread(thread_id, name, location, project, name)
+        thread.mirror.refresh()
+        if thread.mirror.meta != meta:
+            raise UsageError(f"Thread {name!r} exists and is not this session's. Use another key.")
+        return Session(thread, found, key)
+
+    def threads(self) -> list[Json]:
+        """The project's threads, latest first."""
+        return connect(settings.store()).run(threads.listing, current_project().locator)
+
+    @property
+    def entries(self) -> Entries:
+        """The execution thread's entries."""
+        return self.thread().entries
+
+    @property
+    def library(self) -> "Library":
+        """The project's artifacts, memories, skills and rubrics."""
+        from axon_nb.api.library import Library
+
+        return Library(self.site)
+
+    @property
+    def spent(self) -> budget.Spent:
+        """Tokens and dollars used by this kernel or run."""
+        return budget.spent()
+
+    def __repr__(self) -> str:
+        return "<axon: request, request_sync, stream, map, append, thread, threads, session, library>"
+
+
+axon = Axon()

@@ -1,0 +1,155 @@
+"""The calls that `axon` and every thread handle share."""
+
+import asyncio
+from collections import deque
+from collections.abc import AsyncGenerator, Callable, Coroutine
+from dataclasses import replace
+from typing import TYPE_CHECKING, Any
+
+from axon_nb import settings
+from axon_nb.core.errors import UsageError
+from axon_nb.core.results import Receipt, Result
+from axon_nb.core.templates import Template
+from axon_nb.core.tree import MAIN, checked_name
+from axon_nb.core.turns import Entry, Turn
+from axon_nb.engine import frames, loop, map_rows, pipeline, questions, seats
+from axon_nb.engine.activity import Activity
+from axon_nb.engine.books import current_folder, current_project, host
+from axon_nb.engine.scopes import Scope
+from axon_nb.engine.setups import stated
+from axon_nb.engine.sites import Destination
+from axon_nb.store import projects
+
+if TYPE_CHECKING:
+    import pandas as pd
+
+Ref = str | Turn | Result | Receipt
+"""A turn: its id or the start of it, a branch's name, `root`, or an object that stands for it."""
+
+MAX_CONCURRENCY = 256
+FRAME = 1 / 60
+
+
+def ref_of(turn: Ref) -> str:
+    match turn:
+        case Result():
+            return turn.turn.id
+        case Receipt():
+            return turn.turn_id
+        case Turn():
+            return turn.id
+        case str() if turn:
+            return turn
+    raise UsageError(f"{turn!r:.60} does not name a turn. Give its id, a branch's name or a result.")
+
+
+def scope(site: Destination) -> Scope:
+    return Scope(site, current_folder(), host.names())
+
+
+async def deltas(
+    start: Callable[[], tuple[Destination, Coroutine[Any, Any, Result]]],
+) -> AsyncGenerator[Entry, None]:
+    """They are collected once a frame, since waking this thread for each would slow the one that reads."""
+    site, work = start()
+    waiting: deque[Entry | None] = deque()
+    site.activity.listeners.append(waiting.append)
+    call = asyncio.create_task(loop.join(work))
+    try:
+        while waiting or not call.done():
+            if not waiting:
+                await asyncio.wait([call], timeout=FRAME)
+            elif (delta := waiting.popleft()) and (delta.text or delta.kind not in ("assistant", "thinking")):
+                yield delta
+        call.result()
+    finally:
+        call.cancel()
+        await asyncio.wait([call])
+
+
+class Sender:
+    """Options are those of `%%axon`, such as thread, model, system, tools, schema and fresh."""
+
+    def site(self, options: dict[str, Any], activity: Activity | None = None) -> Destination:
+        """Takes the options that say where the call goes out of `options`."""
+        cell = host.cell()
+        thread, branch, after = (options.pop(name, None) for name in ("thread", "branch", "after"))
+        return Destination(
+            settings.store(),
+            current_project(),
+            "" if thread is None else checked_name(thread, "thread"),
+            MAIN if branch is None else checked_name(branch, "branch"),
+            settings.get("mode") or "auto",
+            cell,
+            activity or (cell.watch if cell else host.watch)(),
+            after=None if after is None else ref_of(after),
+        )
+
+    def start(
+        self,
+        prompt: str | Template,
+        options: dict[str, Any],
+        activity: Activity | None = None,
+        source: str = "",
+    ) -> tuple[Destination, Coroutine[Any, Any, Result]]:
+        """A request, ready to be run on the shared loop."""
+        site = self.site(options, activity)
+        asked = [
+            replace(question, source=source) for question in questions.asked(prompt, options, scope(site))
+        ]
+        return site, pipeline.ask(site, asked)
+
+    async def request(self, prompt: str, **options: Any) -> Result:
+        """Ask, or replay the answer, and return once the turn is stored."""
+        return await loop.join(self.start(prompt, options)[1])
+
+    def request_sync(self, prompt: str, **options: Any) -> Result:
+        """`request` without `await`. It works inside a running event loop too."""
+        return loop.run(self.start(prompt, options)[1])
+
+    def stream(self, prompt: str, **options: Any) -> AsyncGenerator[Entry, None]:
+        """The reply's deltas; a replayed entry comes whole. Leaving early interrupts the turn."""
+        return deltas(lambda: self.start(prompt, options))
+
+    def append(self, text: str, *, author: str | None = None, kind: str = "user", **where: Any) -> Result:
+        """Add a message from any named participant, with no model call. `kind` is `user` or `assistant`."""
+        return loop.run(self.tell(text, author, kind, where))
+
+    def tell(
+        self, text: str, author: str | None, kind: str, where: dict[str, Any]
+    ) -> Coroutine[Any, Any, Result]:
+        """An `append`, ready to be run on the shared loop."""
+        site = self.site(where)
+        if where:
+            raise UsageError(f"A message calls no model, so it takes no {next(iter(where))}.")
+        return pipeline.ask(site, [questions.told(text, author, kind)])
+
+    async def map(self, prompt: str, rows: Any, *, concurrency: int = 8, **options: Any) -> "pd.DataFrame":
+        """Ask `prompt` of each row, whose columns fill its `{{names}}`. Adds `reply` and `error`."""
+        return await loop.join(self._map(prompt, rows, concurrency, options))
+
+    def map_sync(self, prompt: str, rows: Any, *, concurrency: int = 8, **options: Any) -> "pd.DataFrame":
+        """`map` without `await`."""
+        return loop.run(self._map(prompt, rows, concurrency, options))
+
+    def _map(
+        self, prompt: str, rows: Any, concurrency: int, options: dict[str, Any]
+    ) -> Coroutine[Any, Any, "pd.DataFrame"]:
+        if type(concurrency) is not int or not 0 < concurrency <= MAX_CONCURRENCY:
+            raise UsageError(f"concurrency must be a whole number from 1 to {MAX_CONCURRENCY}.")
+        site = self.site(options)
+        if not (site.label or site.cell or seats.has_thread(site)):
+            # A script's execution thread is new on every run, and nothing there could resume.
+            script = projects.script()
+            site = replace(site, label=f"{script.stem[:150]}-map" if script else "map")
+        setup, *others = stated(options, scope(site))
+        if others:
+            raise UsageError(
+                "map gives one answer a row. Call it once for each model, or with a seed for each sample."
+            )
+        frame, asked = questions.for_rows(prompt, rows, setup, options, scope(site))
+
+        async def answered() -> "pd.DataFrame":
+            return frames.with_answers(frame, await map_rows.run(site, asked, concurrency) if asked else [])
+
+        return answered()

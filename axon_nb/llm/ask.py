@@ -1,0 +1,73 @@
+"""Ask a model for one turn."""
+
+import asyncio
+import contextlib
+import importlib
+from collections.abc import AsyncIterator
+
+from axon_nb.core.draft import Draft
+from axon_nb.llm import loading, local, names
+from axon_nb.llm.request import Request, cannot_draw, check_settings
+
+_imported = False
+
+
+async def ask(request: Request, draft: Draft) -> None:
+    """Stream the reply into `draft`, or raise an AxonError. What was written before a failure stays."""
+    draft.model = names.canonical(request.model)
+    check_settings(request.settings)
+    if request.draws and local.is_local(request.model):  # before it is downloaded
+        raise cannot_draw(draft.model)
+    async with _reach(request, draft) as (target, instructions):
+        await _import()
+        from axon_nb.llm import turn
+
+        await turn.run(request, target, instructions if request.system is None else request.system, draft)
+
+
+async def preview(request: Request) -> list[tuple[str, str]]:
+    """What `ask` would send first, as (role, text). No model is called, fetched or started.
+
+    The roles are the kinds of entries, `system`, `tool` (a definition) and `file` (bytes sent as they are).
+    """
+    check_settings(request.settings)
+    target, instructions = names.remote(request), None
+    if target is None:  # nothing connects to this address
+        name = names.canonical(request.model)
+        target = names.Target(name, "http://localhost", served_as="local", embedded=True)
+        instructions = local.INSTRUCTIONS
+    await _import()
+    from axon_nb.llm import turn
+
+    return await turn.preview(request, target, instructions if request.system is None else request.system)
+
+
+@contextlib.asynccontextmanager
+async def _reach(request: Request, draft: Draft) -> AsyncIterator[tuple[names.Target, str | None]]:
+    """The model's address and default instructions. A local model runs for as long as this is held."""
+    if target := names.remote(request):
+        yield target, None
+        return
+    async with local.serve(request.model, may_download=request.may_download, say=draft.say) as endpoint:
+        target = names.Target(
+            endpoint.name,
+            endpoint.base_url,
+            endpoint.api_key,
+            served_as=endpoint.name,
+            embedded=True,
+            takes_tools=endpoint.takes_tools,
+        )
+        yield target, endpoint.instructions
+
+
+async def _import() -> None:
+    """Pydantic AI takes a second to import. On a thread, that holds up no interrupt and no other call."""
+    global _imported
+    if not _imported:
+        await asyncio.to_thread(_import_turn)
+        _imported = True
+
+
+def _import_turn() -> None:
+    with loading.quickly():
+        importlib.import_module("axon_nb.llm.turn")

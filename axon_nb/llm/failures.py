@@ -1,0 +1,140 @@
+"""A provider's failure as one or two lines with a remedy and no key, and whether to try again."""
+
+import random
+import re
+from urllib.parse import parse_qsl, unquote, urlsplit
+
+from pydantic_ai import exceptions as ai
+
+from axon_nb.core.errors import AxonError, ContextOverflow, ModelError, UsageError
+from axon_nb.core.turns import clean
+from axon_nb.llm import secrets
+from axon_nb.llm.names import Target
+
+FIRST_WAIT = 1.0
+LONGEST_WAIT = 120
+_PASSING = (ai.ModelRateLimitError, ai.ModelUnavailableError, ai.ModelServerError, ai.ModelConnectionError)
+_OVERFLOW = re.compile(r"exceeds the available context size|context size has been exceeded", re.IGNORECASE)
+
+
+def classify(error: Exception) -> Exception:
+    """Pydantic AI does not know llama.cpp's words for an overflow."""
+    if isinstance(error, ai.ModelAPIError) and _OVERFLOW.search(_detail(error)):
+        return ai.ModelContextWindowExceededError(error.model_name, error.message, body=error.body)
+    return error
+
+
+def rejects_schema(error: Exception) -> bool:
+    """Some servers have no JSON Schema mode, and others take only a part of JSON Schema."""
+    named = re.search("response.?format|schema|grammar|structured", _detail(error), re.IGNORECASE)
+    return bool(named) and isinstance(error, ai.ModelHTTPError) and error.status_code in (400, 422, 500, 501)
+
+
+def retry_delay(error: Exception, attempt: int) -> float | None:
+    """Seconds to wait after this failure of attempt 1, 2, ..., or None if waiting will not help."""
+    if not isinstance(error, _PASSING) or getattr(error, "provider_retry_hint", None) is False:
+        return None
+    if isinstance(error, ai.ModelTimeoutError) and error.phase == "read":
+        return None
+    if getattr(error, "phase", None) == "connect" and attempt > 1:
+        return None
+    if error.retry_after is not None:
+        return error.retry_after if error.retry_after <= LONGEST_WAIT else None
+    return FIRST_WAIT * 2.0 ** min(attempt - 1, 5) * random.uniform(0.5, 1)
+
+
+def cause(error: Exception, target: Target) -> str:
+    """What went wrong, as a clause."""
+    name = target.name
+    match error:
+        case ai.ModelContextWindowExceededError():
+            return f"The thread is too long for {name}"
+        case ai.ModelAuthenticationError():
+            return f"{name} refused the key"
+        case ai.ModelNotFoundError():
+            return f"{name} was not found{_at(target)}"
+        case ai.ModelQuotaExceededError():
+            return f"The account for {name} is out of credit or quota"
+        case ai.ModelRateLimitError():
+            return f"{name} is rate-limited"
+        case ai.ModelUnavailableError() | ai.ModelServerError():
+            return f"{name} is busy or failing{_at(target)}"
+        case ai.ModelConnectionError(phase="connect"):
+            return f"Cannot reach {name}{_at(target)}"
+        case ai.ModelTimeoutError():
+            return f"{name} did not answer in time{_at(target)}"
+        case ai.ModelConnectionError():
+            return f"The reply from {name} ended early"
+        case ai.ModelHTTPError() | ai.ModelRequestRejectedError() | ai.UserError():
+            return f"{name} rejected the request"
+    return f"The reply from {name}{_at(target)} could not be read"
+
+
+def explain(error: Exception, target: Target, key_variables: tuple[str, ...]) -> AxonError:
+    detail = scrub(_detail(error), target).rstrip(".")
+    status = f" (HTTP {error.status_code})" if isinstance(error, ai.ModelHTTPError) else ""
+    message = f"{cause(error, target)}{status}{': ' if detail else ''}{detail}.\n"
+    message += _remedy(error, target, key_variables)
+    if isinstance(error, ai.ModelContextWindowExceededError):
+        return ContextOverflow(message)
+    return UsageError(message) if isinstance(error, ai.UserError) else ModelError(message)
+
+
+def _remedy(error: Exception, target: Target, key_variables: tuple[str, ...]) -> str:
+    served = target.base_url and not target.embedded
+    match error:
+        case ai.ModelContextWindowExceededError():
+            return "Shorten the prompt, start a new thread, or choose a model with a longer context."
+        case ai.ModelAuthenticationError():
+            variables = "AXON_API_KEY" if served else " or ".join(key_variables) or "your credentials"
+            return f"Check {variables}, and that the account may use this model."
+        case ai.ModelNotFoundError() if served:
+            return "Use that server's name for the model, and check AXON_BASE_URL, which usually ends in /v1."
+        case ai.ModelNotFoundError():
+            near = getattr(error, "suggested_model_id", None)
+            return f"Did you mean {near!r}?" if near else "Check the name in the provider's list of models."
+        case ai.ModelQuotaExceededError():
+            return "Add credit with the provider, or choose another model."
+        case ai.ModelRateLimitError() | ai.ModelUnavailableError() | ai.ModelServerError():
+            when = f"in {error.retry_after:,.0f} s" if error.retry_after else "later"
+            return f"Try again {when}, or choose another model."
+        case ai.ModelConnectionError(phase="connect") if not target.embedded:
+            return "Start the server, or correct AXON_BASE_URL." if served else "Check your connection."
+        case ai.ModelTimeoutError():
+            return "Try again, or allow more seconds with timeout=."
+        case ai.ModelConnectionError():
+            return "Try again."
+        case ai.ModelHTTPError() | ai.ModelRequestRejectedError() | ai.UserError():
+            return "Check the model's name and settings."
+    return "Check that AXON_BASE_URL is an OpenAI-compatible server." if served else "Try again."
+
+
+def _at(target: Target) -> str:
+    if not target.base_url or target.embedded:
+        return ""
+    url = urlsplit(target.base_url)
+    return f" at {url.scheme}://{url.netloc.rpartition('@')[2]}"
+
+
+def _detail(error: BaseException) -> str:
+    """The provider's own words, else those of the deepest cause that has any."""
+    body = getattr(error, "body", None)
+    while isinstance(body, dict) and (
+        inner := body.get("error") or body.get("message") or body.get("detail")
+    ):
+        body = inner
+    if body or isinstance(error, ai.ModelHTTPError):
+        return str(body or "")
+    return (error.__cause__ and _detail(error.__cause__)) or str(error)
+
+
+def scrub(text: str, target: Target) -> str:
+    """One short printable line, without any key that this process knows."""
+    url = urlsplit(target.base_url or "")
+    hidden = {*secrets.known(), target.api_key or "", url.password or "", unquote(url.password or "")}
+    hidden |= {value for _, value in parse_qsl(url.query)}
+    for secret in sorted(set(" ".join(hidden).split()), key=len, reverse=True):
+        pattern = re.escape(secret)
+        text = re.sub(pattern if len(secret) >= secrets.SHORTEST else rf"(?<!\w){pattern}(?!\w)", "***", text)
+    text = " ".join("".join(c if c.isprintable() else " " for c in clean(text[:2000])).split())
+    return text if len(text) <= 300 else f"{text[:300]}…"

@@ -1,0 +1,211 @@
+"""Stored turns as the messages that a model reads."""
+
+import itertools
+import re
+import weakref
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from dataclasses import dataclass, field, replace
+
+from pydantic_ai.messages import (
+    ModelMessage,
+    ModelRequest,
+    ModelRequestPart,
+    ModelResponse,
+    TextPart,
+    ThinkingPart,
+    ToolCallPart,
+    ToolReturnPart,
+    UserPromptPart,
+)
+from pydantic_core import to_jsonable_python
+
+from axon_nb.core.hashing import digest
+from axon_nb.core.turns import Entry, Json, Turn, clean
+from axon_nb.llm import attachments, window
+from axon_nb.tools.base import NAME_LENGTH
+
+OPENING = ModelRequest([UserPromptPart("(The conversation begins.)")])
+_PART_FIELDS = ("id", "signature", "provider_name", "provider_details")
+_RESPONSE_FIELDS = ("provider_name", "canonical_system", "model_name", "provider_response_id")
+_SENT = ("user", "thinking", "assistant", "tool_call", "tool_result")
+Load = Callable[[str], bytes]
+
+
+@dataclass(frozen=True)
+class Reader:
+    """Who the messages are for. Without `tools`, past calls are told as text, which every API accepts."""
+
+    provider: str
+    media_types: frozenset[str] = field(default_factory=frozenset)
+    tools: bool = False
+
+
+@dataclass(frozen=True)
+class Context:
+    messages: list[ModelMessage]
+    size: int
+
+
+# By the identity of a turn, then by reader. An item goes when its turn does, and erased text with it.
+_converted: dict[int, dict[Reader, Context]] = {}
+
+
+def context(turns: Sequence[Turn], entries: Sequence[Entry], reader: Reader, load: Load) -> Context:
+    """The earlier turns, then the entries of this one so far. It blocks while it loads files."""
+    pieces = [_cached(turn, reader, load) for turn in turns]
+    pieces.append(_convert(entries, reader, load))
+    messages = _alternate([message for piece in pieces for message in piece.messages])
+    return Context(messages, sum(piece.size for piece in pieces))
+
+
+def has_files(turns: Sequence[Turn], entries: Sequence[Entry]) -> bool:
+    """Whether `context` may block."""
+    every = itertools.chain(entries, *(turn.entries for turn in turns))
+    return any("files" in entry.data for entry in every)
+
+
+def provider_data(part: TextPart | ThinkingPart | ToolCallPart, response: ModelResponse) -> Json:
+    """What must go back with this part, beside its text. Most text needs nothing."""
+    fields = _filled(part, _PART_FIELDS)
+    if not (fields.keys() - {"provider_name"} or isinstance(part, ToolCallPart)):
+        return {}
+    return {"provider": {"part": fields, "response": _filled(response, _RESPONSE_FIELDS)}}
+
+
+def _filled(source: object, names: Iterable[str]) -> Json:
+    return {name: to_jsonable_python(value) for name in names if (value := getattr(source, name, None))}
+
+
+def _cached(turn: Turn, reader: Reader, load: Load) -> Context:
+    known = _converted.get(id(turn))
+    if known is None:
+        known = _converted[id(turn)] = {}
+        weakref.finalize(turn, _converted.pop, id(turn), None)
+    if (found := known.get(reader)) is None:
+        found = known[reader] = _convert(turn.entries, reader, load)
+    return found
+
+
+def _convert(entries: Sequence[Entry], reader: Reader, load: Load) -> Context:
+    entries = [entry for entry in entries if entry.kind in _SENT]
+    if any(entry.data.get("native") for entry in entries):
+        entries = list(_with_images_shown(entries))
+        reader = replace(reader, provider="")  # signatures and ids hold only beside the provider's own call
+    if any(entry.kind.startswith("tool_") for entry in entries) and not (reader.tools and _paired(entries)):
+        entries = [_as_text(entry) for entry in entries]
+        reader = replace(reader, provider="", tools=False)  # signed thinking belongs with the real calls
+    attached = [attachments.contents(entry, reader.media_types, load) for entry in entries]
+    size = sum(window.size(entry.text) for entry in entries)
+    size += sum(attachments.size(content) for contents in attached for content in contents)
+    return Context(_merge(list(_messages(entries, attached, reader))), size)
+
+
+def _with_images_shown(entries: Sequence[Entry]) -> Iterator[Entry]:
+    """Every API takes an image from the user. A model that read of a call would write one, and not draw."""
+    for entry in entries:
+        if not entry.data.get("native"):
+            yield entry
+        elif made := entry.data.get("files"):
+            yield Entry("user", "[You made this image.]", data={"files": made})
+
+
+def _paired(entries: Sequence[Entry]) -> bool:
+    """Whether each run of calls is followed by exactly its results. An imported turn may fall short."""
+    waiting: set[str | None] = set()
+    answering = False
+    for entry in entries:
+        call_id = entry.data.get("call_id")
+        if entry.kind == "tool_result":
+            if call_id not in waiting:
+                return False
+            waiting.remove(call_id)
+        elif waiting and (answering or entry.kind == "user" or call_id in waiting):
+            return False
+        elif entry.kind == "tool_call":
+            waiting.add(call_id)
+        answering = entry.kind == "tool_result"
+    return not waiting
+
+
+def _as_text(entry: Entry) -> Entry:
+    name = entry.data.get("name", "a tool")
+    if entry.kind == "tool_call":
+        return Entry("assistant", f"[Called {name} with {entry.text}]")
+    if entry.kind == "tool_result":
+        return replace(entry, text=f"[Result of {name}]\n{entry.text}")
+    return entry
+
+
+def _messages(
+    entries: Sequence[Entry], attached: list[list[attachments.Content]], reader: Reader
+) -> Iterator[ModelMessage]:
+    """Thinking, provider data and the ids of calls go back only to the provider that made them."""
+    calls: dict[str | None, ToolCallPart] = {}
+    for entry, contents in zip(entries, attached, strict=True):
+        saved = entry.data.get("provider") or {}
+        own = saved.get("response", {}).get("provider_name") == reader.provider
+        part, response = (saved["part"], saved["response"]) if own else ({}, {})
+        text = clean(f"{entry.speaker}: {entry.text}") if entry.speaker else entry.text
+        call_id = entry.data.get("call_id")
+        if entry.kind == "tool_call":
+            name = re.sub(r"[^\w-]", "_", entry.data.get("name") or "tool", flags=re.ASCII)[:NAME_LENGTH]
+            sent_id = str(call_id) if own else digest(entry.id)[:9]  # the one form that all accept
+            calls[call_id] = ToolCallPart(name, entry.text, sent_id, **part)
+            yield ModelResponse([calls[call_id]], **response)
+        elif entry.kind == "tool_result" and reader.tools:
+            result = ToolReturnPart(calls[call_id].tool_name, entry.text or "(no output)")
+            result.tool_call_id = calls[call_id].tool_call_id
+            result.outcome = "failed" if entry.data.get("error") else "success"
+            yield ModelRequest([result, *_prompt(contents)])
+        elif entry.kind in ("user", "tool_result") and (text or contents):
+            yield ModelRequest(_prompt([*contents, text] if entry.kind == "user" else [text, *contents]))
+        elif entry.kind == "assistant" and (own or text.strip()):
+            yield ModelResponse([TextPart(text, **part)], **response)
+        elif entry.kind == "thinking" and own:
+            yield ModelResponse([ThinkingPart(text, **part)], **response)
+
+
+def _prompt(contents: Iterable[attachments.Content]) -> list[ModelRequestPart]:
+    """One part at most, and a plain string where it can be: some servers take nothing else."""
+    joined: list[attachments.Content] = []
+    for is_text, run in itertools.groupby(filter(None, contents), lambda content: isinstance(content, str)):
+        listed = list(run)
+        joined += ["\n\n".join(map(str, listed))] if is_text else listed
+    if len(joined) == 1 and isinstance(joined[0], str):
+        return [UserPromptPart(joined[0])]
+    return [UserPromptPart(joined)] if joined else []
+
+
+def contents_of(part: UserPromptPart) -> list[attachments.Content]:
+    listed = [part.content] if isinstance(part.content, str) else part.content
+    return [content for content in listed if isinstance(content, attachments.Content)]
+
+
+def _alternate(messages: list[ModelMessage]) -> list[ModelMessage]:
+    """Many chat templates refuse roles that do not alternate, starting with the user's."""
+    if messages and isinstance(messages[0], ModelResponse):
+        messages = [OPENING, *messages]
+    return _merge(messages)
+
+
+def _merge(messages: list[ModelMessage]) -> list[ModelMessage]:
+    runs = (list(run) for _, run in itertools.groupby(messages, type))
+    return [run[0] if len(run) == 1 else _join(run) for run in runs]
+
+
+def _join(run: list[ModelMessage]) -> ModelMessage:
+    requests = [part for message in run if isinstance(message, ModelRequest) for part in message.parts]
+    if requests:  # results must come straight after their calls
+        results = [part for part in requests if isinstance(part, ToolReturnPart)]
+        said = (each for part in requests if isinstance(part, UserPromptPart) for each in contents_of(part))
+        return ModelRequest([*results, *_prompt(said)])
+    responses = [message for message in run if isinstance(message, ModelResponse)]
+    parts = [part for response in responses for part in response.parts]
+    for index, (before, part) in enumerate(itertools.pairwise(parts), 1):
+        if isinstance(before, TextPart) and isinstance(part, TextPart) and _is_plain(part):
+            parts[index] = TextPart(f"\n\n{part.content}")
+    return replace(next((each for each in responses if each.provider_name), responses[0]), parts=parts)
+
+
+def _is_plain(part: TextPart) -> bool:
+    return not (part.id or part.provider_details)

@@ -1,0 +1,41 @@
+"""How much a model can read."""
+
+import asyncio
+import functools
+
+from axon_nb.core.turns import Entry
+from axon_nb.llm import local, names
+from axon_nb.llm.request import Request
+
+
+def size(text: str) -> int:
+    """In bytes, which follow tokens across scripts better than characters do."""
+    return len(text) if text.isascii() else len(text.encode(errors="replace"))
+
+
+def tokens(size: int) -> int:
+    """A guess, on the high side."""
+    return size // 3 + 1
+
+
+def estimate(text: str) -> int:
+    return tokens(size(text))
+
+
+async def of(model: str) -> int | None:
+    """The context window in tokens, if it is known. No model is called or started."""
+    from axon_nb.llm.local import lease
+
+    if chosen := lease.count("context_window", 0):
+        return chosen
+    if local.is_local(model):
+        return lease.count("local_context", lease.CONTEXT)
+    target = names.remote(Request(Entry("user", ""), (), model))
+    return None if not target or target.base_url else await asyncio.to_thread(_listed, model)
+
+
+@functools.cache
+def _listed(model: str) -> int | None:
+    from axon_nb.llm.providers import listed_profile
+
+    return listed_profile(model).get("context_window")

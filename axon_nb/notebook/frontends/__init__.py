@@ -1,0 +1,1 @@
+"""One small adapter for each front end, which says what its page shows."""

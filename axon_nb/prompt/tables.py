@@ -1,0 +1,208 @@
+"""Tables and arrays as text: whole when small, else as statistics and sample rows."""
+
+import math
+import zlib
+from collections import Counter
+from collections.abc import Iterator, Sequence
+from datetime import datetime, timedelta
+from itertools import accumulate, repeat
+from typing import Any
+
+from axon_nb.core.errors import UsageError
+from axon_nb.prompt.content import MAX_TEXT, clipped, csv_line, csv_lines, is_a
+from axon_nb.prompt.frames import table
+from axon_nb.prompt.frames.arrays import array_spread, array_type, ordinary
+from axon_nb.prompt.frames.base import ORDERED, Spread, Table
+from axon_nb.prompt.scalars import is_missing, moment, narrowed, plain
+
+COUNTED = 10_000
+SAMPLE_ROWS = 20
+CELL = 120
+MAX_CELLS = 2_000_000
+MIN_BUDGET = 500
+
+_NESTED = "nested values, not counted"
+
+
+def summary(value: Any, budget: int) -> str | None:
+    """None for a value that is no table."""
+    budget = max(budget, MIN_BUDGET)
+    if is_a(value, "duckdb", "DuckDBPyConnection"):
+        return clipped(_catalog(value), budget - 50)
+    if is_a(value, "numpy", "ndarray") and not (value.dtype.names and value.ndim == 1):
+        return _array(ordinary(value), budget)
+    if not (found := table(value)):
+        return None
+    head = (
+        f"Table of {_many(found.rows, 'row')} and {_many(len(found.names), 'column')}. {found.note}".strip()
+    )
+    if found.rows * len(found.names) <= budget:
+        text = f"{head}\nTypes: {', '.join(map(_shown_type, found.types))}\n"
+        for line in whole("The table", found):
+            if len(text := text + line) > budget:
+                break
+        else:
+            return text.rstrip("\n")
+    return _sampled(found, head, budget)
+
+
+def whole(name: str, found: Table) -> Iterator[str]:
+    """Lines of CSV."""
+    if found.rows * len(found.names) > MAX_CELLS:
+        raise UsageError(f"{name} has over {MAX_CELLS:,} values. Attach a part, or give it to the sql tool.")
+    yield csv_line(found.names)
+    yield from csv_lines(zip(*_cells(found, range(len(found.names)), range(found.rows)), strict=True))
+
+
+def _cells(found: Table, columns: Sequence[int], rows: Sequence[int]) -> list[Iterator[str]]:
+    taken = found.take(columns, rows) if columns else []
+    return [map(_cell, values, repeat(found.types[at])) for at, values in zip(columns, taken, strict=True)]
+
+
+def _cell(value: Any, kind: str = "") -> str:
+    if type(value) in (str, int, bool):
+        return str(value)
+    value = value if type(value) is float else plain(value)
+    if is_missing(value):
+        return ""
+    if isinstance(value, float):
+        return str(narrowed(value) if kind == "float32" else value)
+    if isinstance(value, datetime):
+        return moment(value)
+    if isinstance(value, timedelta):
+        return timedelta.__str__(value)
+    from axon_nb.prompt.values import describe
+
+    return describe("a cell", value.tolist() if is_a(value, "numpy", "ndarray") else value).text
+
+
+def _sampled(found: Table, head: str, budget: int) -> str:
+    total = len(found.names)
+    room = budget - len(head) - 200
+    lines = _column_lines(found, range(min(total, budget // 60)))
+    kept = _fitting(lines, room * 2 // 3)
+    room -= sum(len(line) + 1 for line in kept)
+    columns = range(len(kept))
+    if others := [clipped(name, CELL) for name in found.names[len(kept) : len(kept) + budget]]:
+        named = _fitting([f" {name}" for name in others], room // 2)
+        rest = total - len(kept) - len(named)
+        kept.append(f"Columns left out:{','.join(named)}" + (f" and {rest:,} more" if rest else ""))
+        room -= len(kept[-1])
+    # The ends come first, so that they are the last to go when room is short.
+    ends = [row for step in range(3) for row in (step, found.rows - 1 - step) if 0 <= row < found.rows]
+    wanted = list(dict.fromkeys([*ends, *_scattered(found.rows, SAMPLE_ROWS - 6)]))
+    rows = sorted(wanted)
+    cells = zip(rows, *_cells(found, columns, rows), strict=True)
+    text = {row: csv_line([str(row), *(clipped(v, CELL) for v in values)]) for row, *values in cells}
+    header = csv_line(["row", *(clipped(found.names[at], CELL) for at in columns)])
+    shown = sorted(wanted[: len(_fitting([text[row] for row in wanted], room - len(header)))])
+    sample = f"{_many(len(shown), 'sample row')}; {found.rows - len(shown):,} left out."
+    body = header + "".join(text[row] for row in shown) if shown else ""
+    return "\n".join([head, *kept, sample, body]).rstrip("\n")
+
+
+def _column_lines(found: Table, columns: range) -> list[str]:
+    ordered = [at for at in columns if found.types[at] in ORDERED]
+    others = [at for at in columns if at not in ordered and found.types[at] not in ("list", "record")]
+    spreads = found.spreads(ordered) if ordered else []
+    facts = {at: _spread_text(s, found.rows, found.types[at]) for at, s in zip(ordered, spreads, strict=True)}
+    counted = found.take(others, _scattered(found.rows, COUNTED)) if others else []
+    facts |= {at: _counts_text(values, found.rows) for at, values in zip(others, counted, strict=True)}
+    labels = (f"- {clipped(found.names[at], CELL)} ({_shown_type(found.types[at])})" for at in columns)
+    return [f"{label}: {facts.get(at, _NESTED)}" for at, label in zip(columns, labels, strict=True)]
+
+
+def _spread_text(spread: Spread, rows: int, kind: str) -> str:
+    facts = []
+    if spread.present:
+        facts = [f"min {_cell(spread.low, kind)}", f"max {_cell(spread.high, kind)}"]
+    if spread.deviation is not None and spread.low != spread.high:
+        size = max(abs(float(spread.low)), abs(float(spread.high)))
+        if math.isfinite(size + spread.deviation):
+            step = max(spread.deviation, size * 1e-6)
+            facts += [f"mean {_steady(spread.mean, step)}", f"sd {_steady(spread.deviation, step)}"]
+    return ", ".join([*facts, f"{rows - spread.present:,} missing"])
+
+
+def _steady(number: float, scale: float) -> str:
+    """Rounded at the fifth digit of `scale`, which hides the order of summation.
+
+    The nudges move the rounding points off the round numbers that real data lands on.
+    """
+    places = 4 - math.floor(math.log10(max(scale, 1e-300)) + 1e-7)
+    return f"{round(float(number) + 1.37e-3 * 10.0**-places, places) + 0.0:.12g}"
+
+
+def _counts_text(values: list[Any], rows: int) -> str:
+    if any(kind.__hash__ is None for kind in set(map(type, values))):
+        return _NESTED
+    counts = Counter(map(_cell, values))
+    missing = counts.pop("", 0)
+    common = sorted(counts, key=lambda text: (-counts[text], text))[: 8 if len(counts) <= 8 else 3]
+    listed = ", ".join(f"{clipped(text, 40)!r} {counts[text]:,}" for text in common if counts[text] > 1)
+    where = f"in a sample of {len(values):,} rows, " if len(values) < rows else ""
+    counted = f"{where}{len(counts):,} distinct, {missing:,} missing or empty"
+    return f"{counted}; most often {listed}" if listed else counted
+
+
+def _scattered(rows: int, count: int) -> Sequence[int]:
+    """One row from each of `count` equal stretches. A fixed stride would miss values that alternate."""
+    if rows <= count:
+        return range(rows)
+    edges = [rows * at // count for at in range(count + 1)]
+    return [edges[at] + zlib.crc32(b"%d" % at) % (edges[at + 1] - edges[at]) for at in range(count)]
+
+
+def _fitting(lines: list[str], room: int) -> list[str]:
+    """The first lines, as many as there is room for."""
+    sizes = accumulate(len(line) + 1 for line in lines)
+    return [line for line, size in zip(lines, sizes, strict=True) if size <= room]
+
+
+def _array(array: Any, budget: int) -> str:
+    kind = array_type(array)
+    head = f"Array of shape {array.shape}, {_shown_type(kind)}."
+    if array.size <= budget and len(text := f"{head}\n{_nested(array, kind, array.size)}") <= budget:
+        return text
+    if kind in ORDERED:
+        head += f" {_spread_text(array_spread(array), array.size, kind)}."
+    head += "\nValues at ... are left out."
+    edges = (edge for edge in (10, 5, 3, 2, 1) if math.prod(min(n, 2 * edge) for n in array.shape) <= budget)
+    texts = (f"{head}\n{_nested(array, kind, edge, CELL)}" for edge in edges)
+    return next((text for text in texts if len(text) <= budget), f"{head}\n[...]")
+
+
+def _nested(array: Any, kind: str, edge: int, cell: int = MAX_TEXT) -> str:
+    """The first and last `edge` items along each axis."""
+
+    def item(at: int | None) -> str:
+        if at is None:
+            return "..."
+        if array.ndim > 1:
+            return _nested(array[at], kind, edge, cell)
+        text = clipped(_cell(array[at], kind), cell)
+        return repr(text) if isinstance(array[at], str) else text or "None"
+
+    size = len(array)
+    places = range(size) if size <= 2 * edge else [*range(edge), None, *range(size - edge, size)]
+    return "[" + (",\n" if array.ndim > 1 else ", ").join(map(item, places)) + "]"
+
+
+def _catalog(connection: Any) -> str:
+    """On a cursor, a result that the user has yet to fetch is not lost."""
+    with connection.cursor() as cursor:
+        tables = cursor.sql(
+            "SELECT schema_name, table_name, string_agg(column_name || ' ' || data_type, ', '"
+            " ORDER BY column_index) FROM duckdb_columns() WHERE NOT internal"
+            " GROUP BY database_name, schema_name, table_name ORDER BY ALL"
+        ).fetchall()
+    lines = [f"- {schema}.{name}: {columns}" for schema, name, columns in tables]
+    return "\n".join([f"DuckDB database of {_many(len(lines), 'table')}; rows are left out.", *lines])
+
+
+def _shown_type(kind: str) -> str:
+    return kind.removesuffix("32")
+
+
+def _many(count: int, noun: str) -> str:
+    return f"{count:,} {noun}{'' if count == 1 else 's'}"

@@ -1,0 +1,30 @@
+"""Asking the user before a tool runs code."""
+
+from collections.abc import Awaitable, Callable, Collection
+
+from axon_nb.engine import loop
+from axon_nb.engine.books import host
+
+
+def policy(allowed: Collection[str]) -> Callable[[str, str], Awaitable[bool]]:
+    """A tool that the call does not allow is refused where nobody is there to answer."""
+    trusted = set(allowed)
+
+    def ask(tool: str, what: str) -> bool:
+        if tool in trusted or not host.interactive():
+            return tool in trusted
+        # Nothing in the text may hide a part of it from the reader.
+        shown = "".join(char if char.isprintable() or char in "\n\t" else ascii(char)[1:-1] for char in what)
+        print(f"The model wants {tool} to run:\n\n{shown}\n", flush=True)
+        try:
+            answer = input(f"Run it? [y]es, [n]o, or [a]ll of {tool}'s in this turn: ").strip().lower()
+        except EOFError:
+            return False
+        if answer in ("a", "all"):
+            trusted.add(tool)
+        return answer in ("y", "yes", "a", "all")
+
+    async def approve(tool: str, what: str) -> bool:
+        return tool in trusted or await loop.on_caller(lambda: ask(tool, what))
+
+    return approve

@@ -1,0 +1,97 @@
+"""What a tool is, what it is given, and what it gives back."""
+
+import asyncio
+import contextlib
+import contextvars
+import threading
+from collections.abc import Awaitable, Callable, Iterator, Sequence
+from concurrent.futures import Future
+from contextlib import AbstractAsyncContextManager
+from dataclasses import dataclass, field
+from typing import TYPE_CHECKING, Any, TypeVar
+
+from axon_nb.core.draft import Draft
+from axon_nb.core.errors import UsageError
+from axon_nb.core.turns import Json
+
+if TYPE_CHECKING:
+    from axon_nb.llm.request import Request
+
+T = TypeVar("T")
+NAME_LENGTH = 64
+"""With letters, digits, `_` and `-` only, this is the name that every provider accepts."""
+IMAGE = "image"
+"""The one tool that the provider runs. It has no actions here."""
+
+
+@dataclass(frozen=True)
+class ToolContext:
+    """A function gets this if its first parameter is annotated with it. The model does not see it."""
+
+    draft: Draft
+    request: "Request"
+    call_id: str
+
+
+@dataclass(frozen=True)
+class ToolOutput:
+    """`files` are (name, media type, bytes): all are stored, and the model sees the images.
+
+    `data` joins the data of the result's entry.
+    """
+
+    text: str
+    files: Sequence[tuple[str, str, bytes]] = ()
+    data: Json = field(default_factory=dict)
+
+
+@dataclass(frozen=True)
+class Action:
+    """One function as a model sees it.
+
+    `check` turns its JSON into arguments, or raises. With `shows`, each call needs approval of that text.
+    """
+
+    name: str
+    description: str | None
+    parameters: Json
+    check: Callable[[str], Json]
+    run: Callable[[ToolContext, Json], Awaitable[Any]]
+    shows: Callable[[Json], str] | None = None
+
+
+@dataclass(frozen=True)
+class Tool:
+    """`identity` goes into the request hash. `open` gives the actions, which work until its block ends."""
+
+    name: str
+    identity: Json
+    open: Callable[["Request"], AbstractAsyncContextManager[Sequence[Action]]] = field(repr=False)
+    uses_variables: bool = False
+    timed: bool = True
+    native: bool = False
+
+
+async def off_loop(work: Callable[[], T]) -> T:
+    """Like `asyncio.to_thread`, but work that never ends fills no pool and does not hold up the exit."""
+    future: Future[T] = Future()
+    future.set_running_or_notify_cancel()
+
+    def run() -> None:
+        try:
+            future.set_result(work())
+        except BaseException as error:
+            # Raised in a task, the others would stop the event loop or leave it waiting for ever.
+            plain = isinstance(error, Exception) and not isinstance(error, StopIteration)
+            future.set_exception(error if plain else RuntimeError(repr(error)))
+
+    threading.Thread(target=contextvars.copy_context().run, args=(run,), daemon=True).start()
+    return await asyncio.wrap_future(future)
+
+
+@contextlib.contextmanager
+def needs(extra: str) -> Iterator[None]:
+    try:
+        yield
+    except ImportError:
+        raise UsageError(f"This tool needs an extra: pip install 'axon-nb[{extra}]'.") from None

@@ -17,8 +17,8 @@ from tests.support.writers import SCALE, SEED
 # Each line of the log is written only after the call that it reports has returned.
 WORK = """
 import json, traceback
-from axon_nb.interop import importing, parcels
-parcels.BATCH_ROWS = 20
+from axon_nb.interop import importing, loading
+loading.BATCH_ROWS = 20
 thread, log = axon.thread("t"), open("log", "a", buffering=1)
 try:
     for n in range(rounds):

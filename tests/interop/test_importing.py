@@ -131,7 +131,7 @@ def test_random_kills_leave_whole_threads_and_a_repeat_finishes(store, location)
     total = 60 * (kills + 1)
     path = saved(*(chat(*(f"{n} {m}" for m in range(10))) for n in range(total)), name="many.jsonl")
     script = (
-        "from axon_nb.interop import importing, parcels; loading.BATCH_ROWS = 40; importing.import_file(%r)"
+        "from axon_nb.interop import importing, loading; loading.BATCH_ROWS = 40; importing.import_file(%r)"
     )
     sizes = (
         "SELECT t.turns, (SELECT count(*) FROM entries WHERE thread_id = t.id),"

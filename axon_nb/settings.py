@@ -5,9 +5,10 @@ import os
 from collections.abc import Mapping
 from functools import cache
 from pathlib import Path
-from typing import Any
+from typing import Any, Self
 
 from axon_nb.core.errors import UsageError, suggest
+from axon_nb.runtime import Part, runtime
 
 MODES = ("auto", "replay", "frozen", "fresh")
 FORCED = "AXON_FORCED_"  # how `axon run` overrules a notebook's own `%axon config`
@@ -127,16 +128,24 @@ def budget() -> float:
     return _dollars(str(value), origin)
 
 
+class StorePaths(Part):
+    """The absolute path that each value of `store` first meant, so that `%cd` does not switch stores."""
+
+    def __init__(self) -> None:
+        self.absolute: dict[str, str] = {}
+
+    def after_fork(self) -> Self:
+        """Keep them, so that a child uses its parent's store."""
+        return self
+
+
 def store() -> str:
     """A PostgreSQL URL, or the absolute path of a DuckDB file."""
     value = get("store") or str(folder("data") / "axon.duckdb")
-    if "://" not in value and value not in _absolute:
-        _absolute[value] = os.path.realpath(Path(value).expanduser())
-    return _absolute.get(value, value)
-
-
-# A relative path keeps its first meaning, so that `%cd` does not switch stores.
-_absolute: dict[str, str] = {}
+    absolute = runtime[StorePaths].absolute
+    if "://" not in value and value not in absolute:
+        absolute[value] = os.path.realpath(Path(value).expanduser())
+    return absolute.get(value, value)
 
 
 def author() -> str:

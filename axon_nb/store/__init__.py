@@ -1,18 +1,30 @@
 """Where threads are kept."""
 
 import re
+from typing import Self
 
 from axon_nb.core.errors import UsageError
+from axon_nb.runtime import Part, runtime
 from axon_nb.store.db import Store
 
-__all__ = ["Store", "connect", "shown"]
+__all__ = ["Store", "Stores", "connect", "shown"]
 
-_stores: dict[str, Store] = {}
+
+class Stores(Part):
+    """The Store for each location that this process has connected to."""
+
+    def __init__(self) -> None:
+        self.open: dict[str, Store] = {}
+
+    def after_fork(self) -> Self:
+        """Keep them. Their connections are in `pools.Pools`, which a child does not inherit."""
+        return self
 
 
 def connect(location: str) -> Store:
     """The store at a `postgresql://` URL or an absolute path. Nothing is opened until it is used."""
-    return _stores.get(location) or _stores.setdefault(location, _store(location))
+    stores = runtime[Stores].open
+    return stores.get(location) or stores.setdefault(location, _store(location))
 
 
 def _store(location: str) -> Store:

@@ -1,10 +1,7 @@
 """A store on PostgreSQL. The server does what the owner process does for DuckDB."""
 
 import json
-import os
 import re
-import sys
-import threading
 import time
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager, suppress
@@ -15,12 +12,17 @@ import psycopg
 from psycopg.conninfo import conninfo_to_dict
 
 from axon_nb.core.errors import StoreError, UsageError
+from axon_nb.runtime import runtime
 from axon_nb.store import queries, schema, shown, views
 from axon_nb.store.db import OPERATIONS, Db, P, R, Store, name_of
 from axon_nb.store.duckdb.wire import encode
+from axon_nb.store.pools import Pool, Pools
 
 PATIENCE = 30
 """Seconds to wait for a server that was there to come back, and for another writer to finish."""
+
+MAX_LINKS = 4
+"""The most connections that one process uses. It keeps only one, since many users may share a server."""
 
 _DEFAULTS = {"connect_timeout": 10, "keepalives_idle": 30, "tcp_user_timeout": 30_000}
 
@@ -90,14 +92,10 @@ class Postgres(Store):
     def __init__(self, url: str) -> None:
         self._url = url
         self._reached = False
-        self._reset()
-        if sys.platform != "win32":
-            os.register_at_fork(after_in_child=self._reset)
 
-    def _reset(self) -> None:
-        # A class shares the server's connections, so a process uses few and keeps one.
-        self._idle: list[Connection] = []
-        self._slots = threading.Semaphore(4)
+    @property
+    def _pool(self) -> Pool[Connection]:
+        return runtime[Pools].of(self, MAX_LINKS)
 
     def prepare(
         self, op: Callable[Concatenate[Db, P], R], *args: P.args, **kwargs: P.kwargs
@@ -124,7 +122,7 @@ class Postgres(Store):
         raise UsageError("A PostgreSQL store is backed up by pg_dump. `axon copy` puts a project in a file.")
 
     def close(self) -> None:
-        idle, self._idle = self._idle, []
+        idle, self._pool.idle = self._pool.idle, []
         for link in idle:
             link.close()
 
@@ -133,7 +131,7 @@ class Postgres(Store):
         while True:
             link = None
             try:
-                with self._slots:
+                with self._pool.slots:
                     link = self._link()
                     try:
                         result = work(link)
@@ -141,10 +139,10 @@ class Postgres(Store):
                         lost = link.broken
                         link.close()
                         raise
-                    if self._idle or link.closed:
+                    if self._pool.idle or link.closed:
                         link.close()
                     else:
-                        self._idle.append(link)
+                        self._pool.idle.append(link)
                     return result
             except UnicodeEncodeError as error:
                 raise StoreError(f"The store cannot take that text: {error.reason}.") from None
@@ -164,7 +162,7 @@ class Postgres(Store):
 
     def _link(self) -> Connection:
         try:
-            return self._idle.pop()
+            return self._pool.idle.pop()
         except IndexError:
             pass
         options: dict[str, Any] = _DEFAULTS | self._options()

@@ -1,7 +1,7 @@
 """A live view in a cell's output, served by the kernel."""
 
 from pathlib import Path
-from typing import Any
+from typing import Any, Self
 
 import anywidget
 import traitlets
@@ -10,11 +10,21 @@ from IPython.core.getipython import get_ipython
 from axon_nb.api.browser import Browser
 from axon_nb.core.errors import AxonError
 from axon_nb.core.turns import Json, new_id
+from axon_nb.runtime import Part, runtime
 from axon_nb.views import live, page
 
 MIME = "application/vnd.jupyter.widget-view+json"
-_shown: dict[str, tuple[str, list["Widget"]]] = {}
-"""By cell: the request that last drew widgets there, and those widgets."""
+
+
+class ShownWidgets(Part):
+    """For each cell's id: the id of the run that last drew widgets there, and those widgets."""
+
+    def __init__(self) -> None:
+        self.by_cell: dict[str, tuple[str, list[Widget]]] = {}
+
+    def after_fork(self) -> Self:
+        """Keep them: a widget that is garbage collected closes itself in the front end."""
+        return self
 
 
 def _static(*names: str) -> str:
@@ -41,10 +51,11 @@ class Widget(anywidget.AnyWidget):
         shell: Any = get_ipython()
         request = shell.get_parent()
         cell, run = request["metadata"]["cellId"], request["header"]["msg_id"]
-        last, widgets = _shown.get(cell, (run, []))
+        shown = runtime[ShownWidgets].by_cell
+        last, widgets = shown.get(cell, (run, []))
         while last != run and widgets:
             widgets.pop().close()
-        _shown[cell] = run, [*widgets, self]
+        shown[cell] = run, [*widgets, self]
 
     def _serve(self, _: object, message: Json, buffers: object) -> None:
         serve = live.act if message["route"] == "action" else live.render

@@ -14,6 +14,7 @@ import psutil
 import pytest
 
 from axon_nb import store as stores
+from axon_nb.runtime import runtime
 from axon_nb.store.duckdb import wire
 
 
@@ -126,12 +127,12 @@ def kill_owner(path):
 
 @pytest.fixture(autouse=True)
 def _end_owners(tmp_path):
-    before = set(stores._stores)
+    before = set(runtime[stores.Stores].open)
     yield
     for card in found(tmp_path, ".owner"):
         path = card.with_suffix("")
         kill_owner(path)
         if os.name == "posix" and (address := wire.read_card(path).get("address")):
             Path(address).unlink(missing_ok=True)
-    for location in set(stores._stores) - before:
-        stores._stores.pop(location).close()
+    for location in set(runtime[stores.Stores].open) - before:
+        runtime[stores.Stores].open.pop(location).close()

@@ -5,7 +5,6 @@ import os
 import socket
 import struct
 import sys
-import threading
 import time
 from collections.abc import Callable
 from contextlib import suppress
@@ -17,8 +16,10 @@ from typing import Any, Concatenate, TypeAlias
 from axon_nb import __version__, processes
 from axon_nb.core import errors
 from axon_nb.core.errors import StoreError, UsageError
+from axon_nb.runtime import runtime
 from axon_nb.store.db import Db, P, R, Store, name_of
 from axon_nb.store.duckdb import wire
+from axon_nb.store.pools import Pool, Pools
 
 if sys.platform == "win32":
     Link: TypeAlias = "connection.Connection | connection.PipeConnection"
@@ -46,14 +47,10 @@ axon_nb.store.duckdb.owner.main(sys.argv[2])"""
 class Client(Store):
     def __init__(self, location: str) -> None:
         self.path = Path(location).absolute()
-        self._reset()
-        if sys.platform != "win32":
-            os.register_at_fork(after_in_child=self._reset)
 
-    def _reset(self) -> None:
-        self._idle: list[Link] = []
-        self._slots = threading.Semaphore(LINKS)
-        self._starting = threading.Lock()
+    @property
+    def _pool(self) -> Pool[Link]:
+        return runtime[Pools].of(self, LINKS)
 
     def prepare(
         self, op: Callable[Concatenate[Db, P], R], *args: P.args, **kwargs: P.kwargs
@@ -68,7 +65,7 @@ class Client(Store):
         self._call(wire.encode(["backup", str(Path(path).expanduser().absolute())]))
 
     def close(self) -> None:
-        self._idle = []
+        self._pool.idle = []
         with suppress(OSError, EOFError):
             link, _ = self._greet(wire.read_card(self.path), stop=True)
             with link:
@@ -86,7 +83,7 @@ class Client(Store):
         lost = None
         while True:
             try:
-                with self._slots:
+                with self._pool.slots:
                     return self._exchange(message)
             except (TimeoutError, BlockingIOError):
                 raise StoreError(
@@ -106,7 +103,7 @@ class Client(Store):
     def _exchange(self, message: bytes) -> Any:
         """A link is reused only after a whole exchange, so an interrupt cannot leave a reply unread."""
         try:
-            link = self._idle.pop()
+            link = self._pool.idle.pop()
         except IndexError:
             link = self._connect()
         try:
@@ -115,7 +112,7 @@ class Client(Store):
         except BaseException:
             link.close()
             raise
-        self._idle.append(link)
+        self._pool.idle.append(link)
         return reply
 
     def _connect(self) -> Link:
@@ -123,7 +120,7 @@ class Client(Store):
         try:
             link, welcome = self._greet(card)
         except (FileNotFoundError, ConnectionRefusedError):
-            with self._starting:
+            with self._pool.starting:
                 reserved = card.get("until", 0) > time.time() and card.get("next") != wire.build()
                 if not reserved and card == wire.read_card(self.path):
                     _start_owner(self.path)

@@ -8,7 +8,14 @@ from typing import Any
 
 import duckdb
 
-_parsed: dict[str, duckdb.Statement] = {}
+from axon_nb.runtime import Part, Recent, runtime
+
+
+class Statements(Part):
+    """Parsed statements, by their SQL."""
+
+    def __init__(self) -> None:
+        self.parsed: Recent[str, duckdb.Statement] = Recent(1024)
 
 
 @lru_cache(maxsize=1024)
@@ -33,9 +40,12 @@ class DuckDb:
     def _execute(self, sql: str, params: Sequence[Any]) -> duckdb.DuckDBPyConnection:
         """The statements with parameters are few and run often, so each is parsed once."""
         self.tables.update(_tables_in(sql))
-        if params and sql not in _parsed:
-            [_parsed[sql]] = self.cursor.extract_statements(sql)
-        return self.cursor.execute(_parsed.get(sql, sql), params)
+        statement = runtime[Statements].parsed.get(sql, lambda: self._parse(sql)) if params else sql
+        return self.cursor.execute(statement, params)
+
+    def _parse(self, sql: str) -> duckdb.Statement:
+        [statement] = self.cursor.extract_statements(sql)
+        return statement
 
     def insert(self, table: str, rows: Sequence[Sequence[Any]]) -> None:
         if not rows:

@@ -37,7 +37,8 @@ def read_card(store: Path) -> dict[str, Any]:
 
 def build() -> int:
     """Identifies the installed code that an owner would run. Only equal builds share an owner."""
-    files = [PACKAGE / "__init__.py", *PACKAGE.glob("core/*.py"), *PACKAGE.glob("store/**/*.py")]
+    patterns = ("__init__.py", "runtime.py", "core/*.py", "store/**/*.py")
+    files = [file for pattern in patterns for file in PACKAGE.glob(pattern)]
     return zlib.crc32(b"".join(file.read_bytes() for file in sorted(files)))
 
 

@@ -1,11 +1,11 @@
 """Where threads are kept."""
 
-import re
 from typing import Self
 
 from axon_nb.core.errors import UsageError
 from axon_nb.runtime import Part, runtime
 from axon_nb.store.db import Store
+from axon_nb.store.locations import shown
 
 __all__ = ["Store", "Stores", "connect", "shown"]
 
@@ -39,9 +39,3 @@ def _store(location: str) -> Store:
     except ImportError:
         raise UsageError("A PostgreSQL store needs an extra: pip install 'axon-nb[postgres]'") from None
     return Postgres(location)
-
-
-def shown(location: str) -> str:
-    """The location without its password, even one whose `@`, `/` or `&` is not escaped."""
-    location = re.sub(r"(?is)(password\s*=).*", r"\1***", location)
-    return re.sub(r"(?s)(://[^:/]*:).*@", r"\1***@", location)

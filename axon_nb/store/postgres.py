@@ -13,9 +13,10 @@ from psycopg.conninfo import conninfo_to_dict
 
 from axon_nb.core.errors import StoreError, UsageError
 from axon_nb.runtime import runtime
-from axon_nb.store import queries, schema, shown, views
+from axon_nb.store import queries, schema, views
 from axon_nb.store.db import OPERATIONS, Db, P, R, Store, name_of
 from axon_nb.store.duckdb.wire import encode
+from axon_nb.store.locations import shown
 from axon_nb.store.pools import Pool, Pools
 
 PATIENCE = 30

@@ -3,6 +3,8 @@
 import sys
 from typing import TYPE_CHECKING, Any
 
+from axon_nb.core.version import __version__ as __version__
+
 if TYPE_CHECKING:
     from IPython.core.interactiveshell import InteractiveShell
 
@@ -13,7 +15,6 @@ if TYPE_CHECKING:
     from axon_nb.engine.agents import Agent
     from axon_nb.tools import MCP, ToolOutput
 
-__version__ = "0.1.0"
 __all__ = ["MCP", "Agent", "AxonError", "Result", "Thread", "ToolOutput", "axon"]
 
 _HOMES = {

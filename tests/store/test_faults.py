@@ -258,7 +258,7 @@ def test_someone_elses_database_is_refused_untouched(store, path):
 
 def another_version(folder, migration=None):
     package = shutil.copytree(wire.PACKAGE, folder / "axon_nb", ignore=shutil.ignore_patterns("labextension"))
-    with (package / "__init__.py").open("a") as file:
+    with (package / "core" / "version.py").open("a") as file:
         file.write('__version__ = "99"\n')
     if migration:
         with (package / "store" / "schema.py").open("a") as file:

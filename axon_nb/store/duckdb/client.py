@@ -13,9 +13,10 @@ from multiprocessing import connection
 from pathlib import Path
 from typing import Any, Concatenate, TypeAlias
 
-from axon_nb import __version__, processes
+from axon_nb import processes
 from axon_nb.core import errors
 from axon_nb.core.errors import StoreError, UsageError
+from axon_nb.core.version import __version__
 from axon_nb.runtime import runtime
 from axon_nb.store.db import Db, P, R, Store, name_of
 from axon_nb.store.duckdb import wire

@@ -23,9 +23,9 @@ from typing import Any, NoReturn
 
 import filelock
 
-from axon_nb import __version__
 from axon_nb.core import errors
 from axon_nb.core.errors import AxonError, StoreError
+from axon_nb.core.version import __version__
 from axon_nb.store.db import OPERATIONS
 from axon_nb.store.duckdb import wire
 

@@ -16,7 +16,7 @@ _INHERITED = (
 
 
 def environment(*more: str) -> dict[str, str]:
-    """What Python needs and these variables, so no key of any provider."""
+    """Return a child's environment: what Python needs and the variables `more`, so no provider's key."""
     return {name: os.environ[name] for name in (*_INHERITED, *more) if name in os.environ}
 
 

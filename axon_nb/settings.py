@@ -35,7 +35,7 @@ stated: dict[str, Any] = {}
 
 
 def folder(kind: str) -> Path:
-    """The user's `config`, `data` or `cache` folder. AXON_HOME holds all three if it is set."""
+    """Return the user's `config`, `data` or `cache` folder. AXON_HOME holds all three if it is set."""
     return _folder(kind, os.environ.get("AXON_HOME"))
 
 
@@ -58,16 +58,18 @@ def _config_file(within: Path) -> Path:
     return within / "config.toml"
 
 
-def _saved() -> dict[str, Any]:
+def _file_settings() -> dict[str, Any]:
+    """Return the settings in the user's config file, if there is one."""
     try:
         stat = (path := config_file()).stat()
     except OSError:
         return {}
-    return _read(path, stat.st_mtime_ns, stat.st_size)
+    return _read_file(path, stat.st_mtime_ns, stat.st_size)
 
 
 @cache
-def _read(path: Path, *version: int) -> dict[str, Any]:
+def _read_file(path: Path, *version: int) -> dict[str, Any]:
+    """Parse and check a config file. `version` only keys the cache, so a changed file is read again."""
     import tomllib
 
     try:
@@ -80,19 +82,20 @@ def _read(path: Path, *version: int) -> dict[str, Any]:
 
 
 def lookup(name: str) -> tuple[str | None, str]:
-    """A setting's value, and where it comes from."""
+    """Return a setting's value, unchecked, and where it comes from."""
     if value := os.environ.get(f"{FORCED}{name.upper()}"):
         return value, "axon run"
     if name in stated:
         return str(stated[name]), "%axon config"
     if value := os.environ.get(variable := f"AXON_{name.upper()}", "").strip():
         return value, variable
-    if name in (saved := _saved()):
+    if name in (saved := _file_settings()):
         return str(saved[name]), "config file"
     return _DEFAULTS.get(name), "default"
 
 
 def get(name: str) -> str | None:
+    """Return a setting's checked value, or None if it is unset and has no default."""
     value, origin = lookup(name)
     if value is not None:
         check(name, value, origin)
@@ -100,18 +103,19 @@ def get(name: str) -> str | None:
 
 
 def chosen(name: str) -> str | None:
-    """The value, unless it is only the default."""
+    """Return a setting's value if the user set it, and None if it is only the default."""
     return None if lookup(name)[1] == "default" else get(name)
 
 
 def check(name: str, value: str, origin: str) -> None:
+    """Raise UsageError if the value is not valid for the setting. The message names its `origin`."""
     if name == "mode" and value not in MODES:
         raise UsageError(f"The mode {value!r} ({origin}) is unknown. Use one of {', '.join(MODES)}.")
     if name == "budget":
-        _dollars(value, origin)
+        _parse_dollars(value, origin)
 
 
-def _dollars(value: str, origin: str) -> float:
+def _parse_dollars(value: str, origin: str) -> float:
     try:
         amount = float(value.removeprefix("$"))
     except ValueError:
@@ -124,8 +128,9 @@ def _dollars(value: str, origin: str) -> float:
 
 
 def budget() -> float:
+    """Return the most that one kernel or run may spend, in US dollars."""
     value, origin = lookup("budget")
-    return _dollars(str(value), origin)
+    return _parse_dollars(str(value), origin)
 
 
 class StorePaths(Part):
@@ -140,7 +145,7 @@ class StorePaths(Part):
 
 
 def store() -> str:
-    """A PostgreSQL URL, or the absolute path of a DuckDB file."""
+    """Return the store's location: a PostgreSQL URL, or the absolute path of a DuckDB file."""
     value = get("store") or str(folder("data") / "axon.duckdb")
     absolute = runtime[StorePaths].absolute
     if "://" not in value and value not in absolute:
@@ -149,6 +154,7 @@ def store() -> str:
 
 
 def author() -> str:
+    """Return the name to put on new turns: the setting, or else the JupyterHub or login name."""
     return get("author") or os.environ.get("JUPYTERHUB_USER") or _login()
 
 
@@ -167,7 +173,7 @@ def save(changes: Mapping[str, str | None]) -> Path:
     import tomlkit
 
     path = config_file()
-    _saved()
+    _file_settings()
     document = tomlkit.parse(path.read_text(encoding="utf-8-sig") if path.exists() else "")
     for name, value in changes.items():
         if value is None:

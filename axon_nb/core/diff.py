@@ -25,9 +25,9 @@ _KINDS: tuple[Kind, ...] = ("user", "thinking", "tool_call", "tool_result", "ass
 _KINDS += tuple(kind for kind in get_args(Kind) if kind not in _KINDS)
 
 _MAX_AREA = 30_000**2  # Matching is quadratic, so texts whose lengths multiply to more are split first.
-_MAX_CANDIDATES = 40_000  # The pairs of turns that are scored to align one stretch of edited turns.
-_ALIKE = 0.4
-_PASSAGE = 40
+_MAX_CANDIDATES = 40_000  # The pairs of turns that are scored to align one run of edited turns.
+_MIN_SIMILARITY = 0.4
+_PASSAGE_LENGTH = 40
 
 
 class Line(NamedTuple):
@@ -74,7 +74,7 @@ class Pair:
 
 @dataclass(frozen=True)
 class Diff:
-    """`shared` is the history that both lines have; `pairs` aligns all that follows it."""
+    """The difference between two lines. `shared` is their common history; `pairs` aligns all that follows."""
 
     left: Line
     right: Line
@@ -103,15 +103,16 @@ class Diff:
 
 
 def compare(left: Line, right: Line) -> Diff:
+    """Align the turns of two lines, and find the changed words of each pair."""
     both = zip(left.turns, right.turns, strict=False)
     shared = [turn for turn, _ in takewhile(lambda pair: pair[0].id == pair[1].id, both)]
     old, new = left.turns[len(shared) :], right.turns[len(shared) :]
-    aligned = _align(old, new, (_identical, _same_prompt, _similar, _in_place))
-    return Diff(left, right, shared, [_pair(a, b) for a, b in aligned])
+    aligned = _align(old, new, (_match_identical, _match_by_prompt, _match_similar, _match_by_position))
+    return Diff(left, right, shared, [_compare_turns(a, b) for a, b in aligned])
 
 
 def texts(turn: Turn | None) -> dict[Kind, str]:
-    """What is compared of a turn: the text of each kind of entry, with the names of tools."""
+    """Return the text to compare for each kind of entry in a turn. A tool's text begins with its name."""
     found: dict[Kind, list[str]] = {}
     for entry in turn.entries if turn and turn.status != "redacted" else ():
         name = entry.data.get("name")
@@ -121,9 +122,9 @@ def texts(turn: Turn | None) -> dict[Kind, str]:
 
 
 def words(old: str, new: str) -> list[Span]:
-    """Word-level changes, as alternating runs of kept and changed text."""
+    """Return the word-level changes from `old` to `new`, as runs of kept, deleted and inserted text."""
     spans: list[Span] = []
-    for before, after in _pieces(old, new):
+    for before, after in _aligned_pieces(old, new):
         if before != after:
             spans += [span for span in (("delete", before), ("insert", after)) if span[1]]
         elif spans and spans[-1][0] == "same":
@@ -133,14 +134,14 @@ def words(old: str, new: str) -> list[Span]:
     return spans
 
 
-def _pair(left: Turn | None, right: Turn | None) -> Pair:
+def _compare_turns(left: Turn | None, right: Turn | None) -> Pair:
     old, new = texts(left), texts(right)
     spans = {k: words(old.get(k, ""), new.get(k, "")) for k in _KINDS if k in old or k in new}
-    a, b = (_facts(left), _facts(right)) if left and right else ({}, {})
+    a, b = (_compared_fields(left), _compared_fields(right)) if left and right else ({}, {})
     return Pair(left, right, spans, {k: (a.get(k), b.get(k)) for k in a | b if a.get(k) != b.get(k)})
 
 
-def _facts(turn: Turn) -> Json:
+def _compared_fields(turn: Turn) -> Json:
     settings = {f"settings.{name}": value for name, value in turn.settings.items()}
     blobs = [blob for entry in turn.entries for blob in entry.data.get("blobs", ())]
     facts = {"status": turn.status, "author": turn.author, "model": turn.model, "attachments": blobs}
@@ -152,7 +153,7 @@ def _align(
     new: Sequence[Turn],
     matchers: Sequence[Callable[[Sequence[Turn], Sequence[Turn]], list[Match]]],
 ) -> Iterator[tuple[Turn | None, Turn | None]]:
-    """Pair turns with the surest matcher, and leave the stretches between its pairs to the next."""
+    """Pair turns with the first and surest matcher, and leave the gaps between its pairs to the next."""
     if not (old and new and matchers):
         yield from ((turn, None) for turn in old)
         yield from ((None, turn) for turn in new)
@@ -165,20 +166,23 @@ def _align(
     yield from _align(old[i:], new[j:], matchers[1:])
 
 
-def _identical(old: Sequence[Turn], new: Sequence[Turn]) -> list[Match]:
-    return _common([(turn.prompt, turn.text) for turn in old], [(turn.prompt, turn.text) for turn in new])
+def _match_identical(old: Sequence[Turn], new: Sequence[Turn]) -> list[Match]:
+    return _common_indexes(
+        [(turn.prompt, turn.text) for turn in old], [(turn.prompt, turn.text) for turn in new]
+    )
 
 
-def _same_prompt(old: Sequence[Turn], new: Sequence[Turn]) -> list[Match]:
-    return _common([turn.prompt or turn.id for turn in old], [turn.prompt or turn.id for turn in new])
+def _match_by_prompt(old: Sequence[Turn], new: Sequence[Turn]) -> list[Match]:
+    return _common_indexes([turn.prompt or turn.id for turn in old], [turn.prompt or turn.id for turn in new])
 
 
-def _common(old: Sequence[Any], new: Sequence[Any]) -> list[Match]:
-    return [(a + step, b + step) for a, b, size in _blocks(old, new) for step in range(size)]
+def _common_indexes(old: Sequence[Any], new: Sequence[Any]) -> list[Match]:
+    """Return the (old, new) indexes of each element of a longest common subsequence."""
+    return [(a + step, b + step) for a, b, size in _matching_runs(old, new) for step in range(size)]
 
 
-def _similar(old: Sequence[Turn], new: Sequence[Turn]) -> list[Match]:
-    """The most alike turns first, then whichever do not cross a pair that is already made."""
+def _match_similar(old: Sequence[Turn], new: Sequence[Turn]) -> list[Match]:
+    """Match the most alike turns first, then any that do not cross a pair that is already made."""
     from rapidfuzz.distance.Indel import normalized_similarity as alike
 
     def openings(turn: Turn) -> list[list[str]]:
@@ -191,7 +195,7 @@ def _similar(old: Sequence[Turn], new: Sequence[Turn]) -> list[Match]:
         for j in range(max(0, middle - reach), min(len(new), middle + reach + 1)):
             asked = alike(prompt, others[j][0]) if prompt else 0
             said = alike(reply, others[j][1]) if reply else 0
-            if max(asked, said) >= _ALIKE:
+            if max(asked, said) >= _MIN_SIMILARITY:
                 scored.append((-2 * asked - said, abs(j - middle), i, j))
     chosen = [(-1, -1), (len(old), len(new))]
     for _, _, i, j in sorted(scored):
@@ -201,49 +205,49 @@ def _similar(old: Sequence[Turn], new: Sequence[Turn]) -> list[Match]:
     return chosen[1:-1]
 
 
-def _in_place(old: Sequence[Turn], new: Sequence[Turn]) -> list[Match]:
-    """As many turns on each side, in the same place, are taken for rewrites of each other."""
+def _match_by_position(old: Sequence[Turn], new: Sequence[Turn]) -> list[Match]:
+    """Match turns in order, as rewrites of each other, if both sides have as many."""
     return [(index, index) for index in range(len(old))] if len(old) == len(new) else []
 
 
-def _blocks(old: Sequence[Any], new: Sequence[Any]) -> list[tuple[int, int, int]]:
-    """The runs of a longest common subsequence, as (start in old, start in new, length)."""
+def _matching_runs(old: Sequence[Any], new: Sequence[Any]) -> list[tuple[int, int, int]]:
+    """Return the runs of a longest common subsequence, as (start in old, start in new, length)."""
     from rapidfuzz.distance import Indel
 
     return [(run.a, run.b, run.size) for run in Indel.editops(old, new).as_matching_blocks() if run.size]
 
 
 def _split(text: str) -> list[str]:
-    """Space, word, space, ..., word, space. A space may be empty."""
+    """Split text into space, word, space, ..., word, space. A space may be empty."""
     return (_ASCII_WORD if text.isascii() else _WORD).split(text)
 
 
-def _pieces(old: str, new: str) -> Iterator[tuple[str, str]]:
-    """Both texts, cut into corresponding pieces."""
+def _aligned_pieces(old: str, new: str) -> Iterator[tuple[str, str]]:
+    """Cut both texts into (old, new) pieces that correspond. The two are equal where nothing changed."""
     if old == new or not old or not new:
         yield old, new
         return
     if len(old) * len(new) > _MAX_AREA:
-        i, j = _middle(old, new)
-        yield from _pieces(old[:i], new[:j])
-        yield from _pieces(old[i:], new[j:])
+        i, j = _split_point(old, new)
+        yield from _aligned_pieces(old[:i], new[:j])
+        yield from _aligned_pieces(old[i:], new[j:])
         return
     left, right = _split(old), _split(new)
     i = j = 0
-    for a, b, size in _blocks(left[1::2], right[1::2]):
+    for a, b, size in _matching_runs(left[1::2], right[1::2]):
         a, b, size = 2 * a + 1, 2 * b + 1, 2 * size - 1
         # A lone "the" or comma in the midst of a rewrite is chance, and only breaks up the reading.
         if size == 1 and len(left[a]) < 4 and a - i > 3 and b - j > 3 and a + 2 < len(left):
             continue
-        yield from _gap(left[i:a], right[j:b])
+        yield from _gap_pieces(left[i:a], right[j:b])
         i, j = a + size, b + size
         before, after = "".join(left[a:i]), "".join(right[b:j])
         yield from [(before, after)] if before == after else zip(left[a:i], right[b:j], strict=True)
-    yield from _gap(left[i:], right[j:])
+    yield from _gap_pieces(left[i:], right[j:])
 
 
-def _gap(old: list[str], new: list[str]) -> tuple[tuple[str, str], ...]:
-    """What lies between two matches, with the space around it left unmarked where both sides have it."""
+def _gap_pieces(old: list[str], new: list[str]) -> tuple[tuple[str, str], ...]:
+    """Cut what lies between two matches into the shared space before it, the change, and that after it."""
     lead = trail = ""
     if old[0] == new[0]:
         lead, old, new = old[0], old[1:], new[1:]
@@ -252,22 +256,24 @@ def _gap(old: list[str], new: list[str]) -> tuple[tuple[str, str], ...]:
     return (lead, lead), ("".join(old), "".join(new)), (trail, trail)
 
 
-def _middle(old: str, new: str) -> Match:
-    """Where to split two long texts: at a passage that both have, or else in half."""
+def _split_point(old: str, new: str) -> Match:
+    """Return where to split two long texts: at a passage that both have, or else in half."""
     for share in (0.5, 0.4, 0.6, 0.3, 0.7, 0.2, 0.8, 0.1, 0.9):
-        if found := _passage(old, new, share):
+        if found := _shared_passage(old, new, share):
             return found
-        if found := _passage(new, old, share):
+        if found := _shared_passage(new, old, share):
             return found[::-1]
     return len(old) // 2, len(new) // 2
 
 
-def _passage(text: str, other: str, share: float) -> Match | None:
-    """Where the passage this far through `text` starts, and its nearest copy in `other`."""
+def _shared_passage(text: str, other: str, share: float) -> Match | None:
+    """Return where the passage `share` of the way through `text` starts, and its nearest copy in `other`."""
     i, guess = int(len(text) * share), int(len(other) * share)
-    i = max(i, text.find(" ", i, i + _PASSAGE))
-    passage = text[i : i + _PASSAGE]
-    if i == 0 or len(passage) < _PASSAGE:
+    i = max(i, text.find(" ", i, i + _PASSAGE_LENGTH))
+    passage = text[i : i + _PASSAGE_LENGTH]
+    if i == 0 or len(passage) < _PASSAGE_LENGTH:
         return None
-    found = [j for j in (other.find(passage, guess), other.rfind(passage, 0, guess + _PASSAGE)) if j >= 0]
+    found = [
+        j for j in (other.find(passage, guess), other.rfind(passage, 0, guess + _PASSAGE_LENGTH)) if j >= 0
+    ]
     return (i, min(found, key=lambda j: abs(j - guess))) if found else None

@@ -43,5 +43,6 @@ class Draft:
 
     @property
     def entries(self) -> tuple[Entry, ...]:
+        """The entries so far, in the order in which they began."""
         parts = list(self._parts.values())
         return tuple(replace(first, text="".join(chunks), data=dict(data)) for first, chunks, data in parts)

@@ -1,4 +1,7 @@
-"""The lanes of a branch graph, laid out from the newest turn down, so that a page needs nothing older."""
+"""Laying out a branch graph in lanes (columns), as `git log --graph` does.
+
+It goes from the newest turn down, so that drawing one page needs no older turns.
+"""
 
 from typing import NamedTuple
 
@@ -17,15 +20,18 @@ class Row(NamedTuple):
 
 
 class Lanes:
+    """Assigns lanes to turns, which must come newest first. The line that ends at `tip` gets lane 0."""
+
     def __init__(self, tip: str | None) -> None:
-        self._next = tip
-        self._awaited: dict[int, str] = {}
+        self._next_in_lane_0 = tip
+        self._awaited: dict[int, str] = {}  # for each open lane, the turn that it leads down to
 
     def place(self, turn: str, parent: str | None) -> Row:
+        """Give the next turn a lane, and return what to draw on its row."""
         above = sorted(lane for lane, awaited in self._awaited.items() if awaited == turn)
         through = sorted(self._awaited.keys() - above)
-        if turn == self._next:
-            lane, self._next = 0, parent
+        if turn == self._next_in_lane_0:
+            lane, self._next_in_lane_0 = 0, parent
         else:
             lane = above[0] if above else min(set(range(1, len(through) + 2)).difference(through))
         for ended in above:

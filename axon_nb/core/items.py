@@ -48,7 +48,7 @@ _GEOJSON = (
 
 @dataclass(frozen=True, repr=False)
 class Item:
-    """One version. `load` gives stored bytes by hash."""
+    """One version of an item, and where it is. `load` returns stored bytes by their hash."""
 
     entry: Entry
     turn_id: str
@@ -86,22 +86,23 @@ class Item:
 
     @property
     def text(self) -> str:
-        """Empty for an item that is not text."""
+        """The content as text. It is empty for an item that holds bytes."""
         return self.entry.text
 
     @property
     def data(self) -> bytes:
+        """The content as bytes."""
         return self.load(key) if (key := self.entry.data.get("blob")) else self.text.encode()
 
     def to_dataframe(self) -> "pd.DataFrame":
         return self._table().to_dataframe()
 
     def to_csv(self) -> str:
-        """Safe to open in a spreadsheet: text that would be a formula stays text."""
+        """Return a table as CSV for a spreadsheet, in which text that looks like a formula stays text."""
         return self._table().to_csv()
 
     def to_json(self) -> str:
-        """A table's rows as objects."""
+        """Return a table as a JSON list, with one object for each row."""
         return json.dumps(self._table().records(), ensure_ascii=False, indent=1)
 
     def _table(self) -> tables.Table:
@@ -119,7 +120,10 @@ class Item:
 def written(
     name: str, kind: str, content: str | bytes, author: str, before: Entry | None = None, **more: Any
 ) -> tuple[Entry, dict[str, bytes]]:
-    """The next version after `before`, whose scope and other facts it keeps, and its bytes by hash."""
+    """Check new content for an item. Returns the entry of its next version, and its bytes by hash.
+
+    The version keeps the scope and other data of `before`, the previous one, unless `more` sets them.
+    """
     if not isinstance(name, str) or not re.fullmatch(NAME, name):
         raise UsageError(f"{name!r:.60} cannot name an item. Use up to 100 letters, digits, _, - and dots.")
     if kind not in KINDS:
@@ -141,7 +145,7 @@ def written(
     blobs = {}
     if isinstance(content, str):
         check_size(name, len(content.encode(errors="replace")))
-        content = _checked(kind, content)
+        content = _checked_text(kind, content)
     else:
         blobs[key := hashlib.sha256(content).hexdigest()] = content
         data["blob"], content = key, ""
@@ -158,10 +162,10 @@ def check_size(name: str, size: int) -> None:
 
 
 def from_file(name: str, data: bytes) -> tuple[str, str | bytes, str | None]:
-    """The kind, content and media type that a file's name stands for."""
+    """Return a file's kind of item, content and media type, going by its name."""
     if kind := _SUFFIXES.get(PurePath(name).suffix.lower()):
         try:
-            return kind, _checked(kind, data.decode("utf-8-sig").replace("\r\n", "\n")), None
+            return kind, _checked_text(kind, data.decode("utf-8-sig").replace("\r\n", "\n")), None
         except (UnicodeDecodeError, UsageError):
             pass  # it is kept whole, as any other file
     media_type = mimetypes.guess_type(name)[0] or "application/octet-stream"
@@ -170,11 +174,12 @@ def from_file(name: str, data: bytes) -> tuple[str, str | bytes, str | None]:
 
 
 def is_version(entry: Entry) -> bool:
+    """Whether an entry is a version of an item."""
     return entry.kind == "artifact" and describes_version(entry.data)
 
 
 def describes_version(data: Json) -> bool:
-    """Imported entries and recordings may say anything."""
+    """Whether an entry's data has a valid kind, name and version. Imports and recordings may not."""
     return (
         data.get("type") in KINDS
         and bool(re.fullmatch(NAME, str(data.get("name", ""))))
@@ -183,11 +188,12 @@ def describes_version(data: Json) -> bool:
 
 
 def latest(turns: Iterable[Turn]) -> dict[str, Entry]:
-    """Each item of a line, as the line leaves it."""
+    """Return the last version of each item in these turns, by name."""
     return {entry.data["name"]: entry for turn in turns for entry in turn.entries if is_version(entry)}
 
 
-def _checked(kind: str, text: str) -> str:
+def _checked_text(kind: str, text: str) -> str:
+    """Return the text in its stored form. Raises UsageError for a malformed table or map."""
     if kind == "table":
         return tables.parse(text).dumps()
     if kind == "map":

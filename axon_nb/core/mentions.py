@@ -20,6 +20,8 @@ _DECORATORS = re.compile(
 
 
 class Ref(NamedTuple):
+    """A reference to an item: its name, and perhaps its thread and version."""
+
     name: str
     thread: str | None = None
     version: int | None = None
@@ -29,24 +31,27 @@ class Ref(NamedTuple):
         return f"{name}:{self.version}" if self.version else name
 
 
-def _ref(match: re.Match[str]) -> Ref:
+def _ref_from_match(match: re.Match[str]) -> Ref:
     first, version = match["quoted"] or match["first"], int(match["version"]) if match["version"] else None
     return Ref(match["second"], first, version) if match["second"] else Ref(first, None, version)
 
 
 def ref(text: str) -> Ref:
-    """An item as a command or function names it, where a thread's name needs no quotes."""
+    """Parse a reference as a command or function takes it, where a thread's name needs no quotes."""
     thread, _, name = str(text).removeprefix("@").rpartition("/")
     if not (match := re.fullmatch(_REF, name)):
         raise UsageError(f"{text!r:.60} does not name an item. Write NAME, NAME:VERSION or THREAD/NAME.")
-    return _ref(match)._replace(thread=thread.strip('"') or None)
+    return _ref_from_match(match)._replace(thread=thread.strip('"') or None)
 
 
 def find(text: str) -> list[Ref]:
+    """Return the distinct references that a prompt mentions, in order."""
     if "@" not in text:
         return []
     prose = (_DECORATORS.sub("", piece) for piece, is_code in spans(text) if not is_code)
-    found = list(dict.fromkeys(_ref(match) for piece in prose for match in _MENTION.finditer(piece)))
+    found = list(
+        dict.fromkeys(_ref_from_match(match) for piece in prose for match in _MENTION.finditer(piece))
+    )
     if len(found) > MAX_MENTIONS:
         raise UsageError(
             f"The prompt has over {MAX_MENTIONS} @names. To send them as they are, use --raw or raw=True."

@@ -1,7 +1,8 @@
-"""The Context Document and summaries, which are `note` entries, so that each branch has its own.
+"""The Context Document and summaries. Both are stored as `note` entries, so each branch has its own.
 
-A `document` note replaces the Context Document, and an `addition` extends it. A summary turn hangs beside
-the line, under the last turn that it covers, and holds the notes that stand there, and a `summary` note.
+A `document` note replaces the Context Document, and an `addition` extends it. A summary is a turn on no
+branch, whose parent is the last turn that it covers. It holds a `summary` note, and the notes that are in
+force at that turn.
 """
 
 from collections.abc import Iterable
@@ -18,11 +19,15 @@ NoteType = Literal["document", "addition", "summary"]
 
 
 def note(kind: NoteType, text: str, author: str, users: bool = False) -> Entry:
-    """What a user wrote is a participant's message. What a model wrote is derived from the thread."""
+    """Make a note entry. `users` says that a user wrote it, so it counts as a participant's message.
+
+    A note that a model wrote counts as derived from the thread.
+    """
     return Entry("note", text, author, {"type": kind, **({"participant": "user"} if users else {})})
 
 
 def edits(turns: Iterable[Turn]) -> list[Entry]:
+    """Return the notes in these turns that replace or extend the Context Document, in order."""
     kept = (entry for turn in turns if turn.status == "complete" for entry in turn.entries)
     return [
         entry for entry in kept if entry.kind == "note" and entry.data.get("type") in ("document", "addition")
@@ -34,7 +39,11 @@ def by_user(entry: Entry) -> bool:
 
 
 def standing(changes: Iterable[Entry]) -> list[Entry]:
-    """A new document replaces what its author could see, and not facts drawn later from earlier turns."""
+    """Return the edits that are still in force.
+
+    A new document replaces what its author could see, but not facts that a model drew from earlier turns
+    after it was written.
+    """
     kept: list[Entry] = []
     for change in changes:
         if change.data["type"] == "document":
@@ -44,10 +53,12 @@ def standing(changes: Iterable[Entry]) -> list[Entry]:
 
 
 def document(changes: Iterable[Entry]) -> str:
+    """Return the text of the Context Document after these edits."""
     return "\n".join(filter(None, (change.text.strip() for change in standing(changes))))
 
 
 def summary(turn: Turn | None) -> str:
+    """Return the text of a summary turn, or "" for None."""
     return (
         "".join(entry.text for entry in turn.entries if entry.data.get("type") == "summary") if turn else ""
     )

@@ -29,13 +29,13 @@ def _number(value: Any) -> float:
     return number
 
 
-def _moment(value: Any) -> str:
+def _naive_datetime(value: Any) -> str:
     if (time := datetime.fromisoformat(str(value))).tzinfo:
         raise ValueError
     return time.isoformat()
 
 
-def _instant(value: Any) -> str:
+def _zoned_datetime(value: Any) -> str:
     if not (time := datetime.fromisoformat(str(value))).tzinfo:
         raise ValueError
     return time.isoformat()
@@ -48,8 +48,8 @@ TYPES: dict[str, tuple[Callable[[Any], Any], str, str]] = {
     "number": (_number, "Float64", "FLOAT8"),
     "boolean": (lambda value: {"true": True, "false": False}[str(value).lower()], "boolean", "BOOLEAN"),
     "date": (lambda value: date.fromisoformat(str(value)).isoformat(), "datetime64[s]", "DATE"),
-    "datetime": (_moment, "datetime64[us]", "TIMESTAMP"),
-    "zoned datetime": (_instant, "datetime64[us, UTC]", "TIMESTAMPTZ"),
+    "datetime": (_naive_datetime, "datetime64[us]", "TIMESTAMP"),
+    "zoned datetime": (_zoned_datetime, "datetime64[us, UTC]", "TIMESTAMPTZ"),
 }
 _INFERRED = {
     "integer": "integer",
@@ -65,14 +65,21 @@ _INFERRED = {
 
 @dataclass(frozen=True)
 class Table:
+    """`columns` maps each column's name to one of TYPES, and `rows` hold JSON values.
+
+    Build it with `make`.
+    """
+
     columns: dict[str, str]
     rows: list[list[Any]]
 
     def dumps(self) -> str:
+        """Return the stored form, which `parse` reads."""
         rows = ",\n".join(json.dumps(row, ensure_ascii=False) for row in self.rows)
         return f'{{"columns": {json.dumps(self.columns, ensure_ascii=False)}, "rows": [\n{rows}\n]}}'
 
     def records(self) -> list[Json]:
+        """Return each row as a dict by column name."""
         return [dict(zip(self.columns, row, strict=True)) for row in self.rows]
 
     def to_dataframe(self) -> "pd.DataFrame":
@@ -84,7 +91,7 @@ class Table:
         return frame.astype({name: TYPES[kind][1] for name, kind in self.columns.items()})
 
     def to_csv(self, guarded: bool = True) -> str:
-        """`guarded` puts a `'` before text that a spreadsheet would run as a formula."""
+        """Return the table as CSV. `guarded` puts a `'` before text that a spreadsheet would run."""
 
         def cell(value: Any) -> Any:
             is_formula = isinstance(value, str) and (
@@ -101,9 +108,9 @@ class Table:
         return text.getvalue()
 
     def to_sql(self) -> str:
-        """A query that gives this table, on either engine."""
+        """Return a SELECT that gives this table, on DuckDB or PostgreSQL."""
         rows = ", ".join(
-            f"({', '.join(map(_literal, row))})" for row in self.rows or [[None] * len(self.columns)]
+            f"({', '.join(map(_sql_literal, row))})" for row in self.rows or [[None] * len(self.columns)]
         )
         names = ", ".join(f"c{at}" for at in range(len(self.columns)))
         casts = (
@@ -114,14 +121,16 @@ class Table:
 
 
 def quoted(name: str) -> str:
+    """Quote a name as an SQL identifier."""
     return '"' + name.replace('"', '""') + '"'
 
 
-def _literal(value: Any) -> str:
+def _sql_literal(value: Any) -> str:
     return "NULL" if value is None else "'" + str(value).replace("'", "''") + "'"
 
 
 def make(columns: Mapping[str, str], rows: Sequence[Sequence[Any]]) -> Table:
+    """Build a Table, converting each value to its column's type. Raises UsageError if one does not fit."""
     if not columns or not all(name and kind in TYPES for name, kind in columns.items()):
         raise UsageError(f"A table needs named columns, each of one of the types {', '.join(TYPES)}.")
     checked = []
@@ -129,12 +138,15 @@ def make(columns: Mapping[str, str], rows: Sequence[Sequence[Any]]) -> Table:
         if isinstance(row, str | Mapping) or len(row) != len(columns):
             raise UsageError(f"Row {number} must be a list of {len(columns)} values, one for each column.")
         checked.append(
-            [_value(value, *column, number) for value, column in zip(row, columns.items(), strict=True)]
+            [
+                _checked_value(value, *column, number)
+                for value, column in zip(row, columns.items(), strict=True)
+            ]
         )
     return Table({clean(name): kind for name, kind in columns.items()}, checked)
 
 
-def _value(value: Any, column: str, kind: str, row: int) -> Any:
+def _checked_value(value: Any, column: str, kind: str, row: int) -> Any:
     try:
         return None if value is None else TYPES[kind][0](value)
     except (ValueError, TypeError, KeyError, OverflowError):
@@ -144,6 +156,7 @@ def _value(value: Any, column: str, kind: str, row: int) -> Any:
 
 
 def parse(text: str) -> Table:
+    """Read a table from its stored JSON form."""
     try:
         data = json.loads(text)
         return make(data["columns"], data["rows"])
@@ -154,7 +167,7 @@ def parse(text: str) -> Table:
 
 
 def from_frame(frame: "pd.DataFrame") -> Table:
-    """An index other than 0, 1, 2, ... becomes columns."""
+    """Build a Table from a pandas DataFrame. An index other than 0, 1, 2, ... becomes columns."""
     import pandas as pd
 
     if any(frame.index.names) or not frame.index.equals(pd.RangeIndex(len(frame))):

@@ -1,4 +1,4 @@
-"""Where threads are kept."""
+"""The store, where threads are kept: a DuckDB file or a PostgreSQL database. Start with `connect`."""
 
 from typing import Self
 
@@ -22,12 +22,13 @@ class Stores(Part):
 
 
 def connect(location: str) -> Store:
-    """The store at a `postgresql://` URL or an absolute path. Nothing is opened until it is used."""
+    """Return the Store at a `postgresql://` URL or an absolute path. Nothing is opened until it is used."""
     stores = runtime[Stores].open
-    return stores.get(location) or stores.setdefault(location, _store(location))
+    return stores.get(location) or stores.setdefault(location, _new_store(location))
 
 
-def _store(location: str) -> Store:
+def _new_store(location: str) -> Store:
+    """Make the Store for a location. Only its engine is imported, since PostgreSQL's driver is optional."""
     if "://" not in location:
         from axon_nb.store.duckdb.client import Client
 

@@ -1,4 +1,7 @@
-"""What the store's operations need from an engine, and how a caller runs them."""
+"""The two interfaces of a store: `Db`, which an operation is given, and `Store`, which runs it.
+
+An operation is a function in `store.ops` that takes a Db and is registered with `@operation`.
+"""
 
 from collections.abc import Callable, Sequence
 from typing import Any, Concatenate, Literal, ParamSpec, Protocol, TypeVar
@@ -23,6 +26,8 @@ class Db(Protocol):
 
 
 class Store(Protocol):
+    """A place where threads are kept. `duckdb.client.Client` and `postgres.Postgres` implement it."""
+
     def run(self, op: Callable[Concatenate[Db, P], R], *args: P.args, **kwargs: P.kwargs) -> R:
         """Run an operation in one transaction, from any thread. A write is durable when this returns.
 
@@ -34,10 +39,10 @@ class Store(Protocol):
     def prepare(
         self, op: Callable[Concatenate[Db, P], R], *args: P.args, **kwargs: P.kwargs
     ) -> Callable[[], R]:
-        """`run`, with the arguments encoded now and sent when the result is called."""
+        """Encode an operation's arguments now, and return a function that runs it as `run` does."""
 
     def query(self, sql: str) -> tuple[list[str], list[list[Any]]]:
-        """The columns and rows of a user's read-only query."""
+        """Run a user's read-only query, and return its column names and rows."""
 
     def backup(self, path: str) -> None:
         """Write a consistent snapshot to a new DuckDB file, itself a store, while others go on writing."""
@@ -50,6 +55,7 @@ OPERATIONS: dict[str, tuple[Callable[..., Any], Access]] = {}
 
 
 def name_of(op: Callable[..., Any]) -> str:
+    """Return the name under which an operation is registered and sent, such as `turns.blob`."""
     return f"{op.__module__.rpartition('.')[2]}.{op.__name__}"
 
 

@@ -19,7 +19,7 @@ from axon_nb.store.duckdb.wire import encode
 from axon_nb.store.locations import shown
 from axon_nb.store.pools import Pool, Pools
 
-PATIENCE = 30
+WAIT_SECONDS = 30
 """Seconds to wait for a server that was there to come back, and for another writer to finish."""
 
 MAX_LINKS = 4
@@ -53,11 +53,11 @@ _READ = "BEGIN ISOLATION LEVEL REPEATABLE READ READ ONLY"
 # One lock for each schema, so private stores in one database do not wait for each other.
 _WRITE = (
     "BEGIN ISOLATION LEVEL READ COMMITTED; SET LOCAL synchronous_commit = on;"
-    f" SET LOCAL idle_in_transaction_session_timeout = '{PATIENCE}s';"
+    f" SET LOCAL idle_in_transaction_session_timeout = '{WAIT_SECONDS}s';"
     " SELECT pg_advisory_xact_lock(1635282798, hashtext(current_schema()))"
 )
 # A superuser's SELECT could read and write the server's files.
-_DROP_POWERS = (
+_DROP_SUPERUSER = (
     "SELECT set_config('search_path', quote_ident(current_schema()), true),"
     " set_config('role', 'pg_read_all_data', true) WHERE current_setting('is_superuser') = 'on'"
 )
@@ -66,21 +66,23 @@ Connection = psycopg.Connection[tuple[Any, ...]]
 
 
 @lru_cache(maxsize=1024)
-def _numbered(sql: str) -> str:
+def _number_parameters(sql: str) -> str:
     """Turn each `?` outside quotes into `$1`, `$2`, ..."""
     numbers = iter(range(1, len(sql) + 1))
     return re.sub(r"""('[^']*'|"[^"]*")|\?""", lambda found: found[1] or f"${next(numbers)}", sql)
 
 
 class PostgresDb:
+    """The `Db` that operations are given on PostgreSQL."""
+
     def __init__(self, link: Connection) -> None:
         self.cursor = psycopg.RawCursor(link)
 
     def all(self, sql: str, *params: Any) -> list[tuple[Any, ...]]:
-        return self.cursor.execute(_numbered(sql), params).fetchall()
+        return self.cursor.execute(_number_parameters(sql), params).fetchall()
 
     def run(self, sql: str, *params: Any) -> None:
-        self.cursor.execute(_numbered(sql), params)
+        self.cursor.execute(_number_parameters(sql), params)
 
     def insert(self, table: str, rows: Sequence[Sequence[Any]]) -> None:
         if rows:
@@ -90,9 +92,11 @@ class PostgresDb:
 
 
 class Postgres(Store):
+    """The Store at a `postgresql://` URL. Operations run in this process, on pooled connections."""
+
     def __init__(self, url: str) -> None:
         self._url = url
-        self._reached = False
+        self._was_reached = False
 
     @property
     def _pool(self) -> Pool[Connection]:
@@ -114,10 +118,10 @@ class Postgres(Store):
                 _vacuum(link)
             return json.loads(result)
 
-        return lambda: self._retried(work)
+        return lambda: self._run_with_retries(work)
 
     def query(self, sql: str) -> tuple[list[str], list[list[Any]]]:
-        return self._retried(lambda link: _select(link, sql))
+        return self._run_with_retries(lambda link: _select(link, sql))
 
     def backup(self, path: str) -> None:
         raise UsageError("A PostgreSQL store is backed up by pg_dump. `axon copy` puts a project in a file.")
@@ -127,13 +131,17 @@ class Postgres(Store):
         for link in idle:
             link.close()
 
-    def _retried(self, work: Callable[[Connection], R]) -> R:
+    def _run_with_retries(self, work: Callable[[Connection], R]) -> R:
+        """Call `work` with a connection, and return its result.
+
+        If the connection is lost, or the server is briefly away, try again for up to WAIT_SECONDS.
+        """
         deadline = None
         while True:
             link = None
             try:
                 with self._pool.slots:
-                    link = self._link()
+                    link = self._take_link()
                     try:
                         result = work(link)
                     except BaseException:
@@ -148,27 +156,28 @@ class Postgres(Store):
             except UnicodeEncodeError as error:
                 raise StoreError(f"The store cannot take that text: {error.reason}.") from None
             except psycopg.Error as error:
-                deadline = deadline or time.monotonic() + PATIENCE
-                if not (lost if link else self._passing(error)) or time.monotonic() > deadline:
+                deadline = deadline or time.monotonic() + WAIT_SECONDS
+                if not (lost if link else self._is_temporary(error)) or time.monotonic() > deadline:
                     raise self._explain(error) from None
             time.sleep(0.1)
 
-    def _passing(self, error: psycopg.Error) -> bool:
-        """Whether a failure to connect may pass. A server that was never there is reported at once."""
+    def _is_temporary(self, error: psycopg.Error) -> bool:
+        """Whether a failure to connect is worth retrying. A server that was never reached is not."""
         if re.search(
             "system is (starting|shutting|in recovery|not yet)|too many clients|terminating", str(error)
         ):
             return True
-        return self._reached and isinstance(error, psycopg.OperationalError) and "FATAL" not in str(error)
+        return self._was_reached and isinstance(error, psycopg.OperationalError) and "FATAL" not in str(error)
 
-    def _link(self) -> Connection:
+    def _take_link(self) -> Connection:
+        """Return an idle connection, or open one and migrate the store if it is old."""
         try:
             return self._pool.idle.pop()
         except IndexError:
             pass
-        options: dict[str, Any] = _DEFAULTS | self._options()
+        options: dict[str, Any] = _DEFAULTS | self._url_options()
         link = psycopg.connect(autocommit=True, client_encoding="utf8", **options)
-        self._reached = True
+        self._was_reached = True
         try:
             with _transaction(link, _READ) as db:
                 old = schema.version(db) < schema.VERSION
@@ -180,7 +189,8 @@ class Postgres(Store):
             raise
         return link
 
-    def _options(self) -> dict[str, Any]:
+    def _url_options(self) -> dict[str, Any]:
+        """Parse the URL into connection options, without letting its password into an error."""
         # libpq would read part of such a password as the host or database, and quote it in its errors.
         with suppress(psycopg.Error, UnicodeError):
             if not re.search(r"://[^@/]*:[^@/]*[@/].*@", re.sub(r"\?\w+=.*", "", self._url)):
@@ -198,13 +208,17 @@ class Postgres(Store):
 
 @contextmanager
 def _transaction(link: Connection, begin: str) -> Iterator[PostgresDb]:
-    """After a failure the caller closes the link, which rolls back."""
+    """Run a block in the transaction that `begin` starts, and commit it.
+
+    After a failure the caller closes the link, which rolls back.
+    """
     link.execute(begin, prepare=False)
     yield PostgresDb(link)
     link.execute("COMMIT", prepare=False)
 
 
 def _upgrade(db: Db) -> None:
+    """Migrate the store, and add the indexes and column settings that only PostgreSQL needs."""
     if schema.version(db) == schema.VERSION:  # another client was first
         return
     views.upgrade(db)
@@ -234,8 +248,9 @@ def _vacuum(link: Connection) -> None:
 
 
 def _select(link: Connection, sql: str) -> tuple[list[str], list[list[Any]]]:
+    """Run a user's query, read-only and time-limited. Returns its column names and rows."""
     link.execute(f"{_READ}; SET TimeZone = 'UTC'; SET statement_timeout = '{queries.MAX_SECONDS}s'")
-    link.execute(_DROP_POWERS)
+    link.execute(_DROP_SUPERUSER)
     try:
         with link.cursor("query") as cursor:  # the server declares a cursor only for one SELECT
             cursor.itersize = 10_000

@@ -1,4 +1,4 @@
-"""The limits and results of a user's query, on every engine."""
+"""The limits, errors and result format of a user's SQL query, the same on DuckDB and PostgreSQL."""
 
 import math
 from collections.abc import Iterable, Sequence
@@ -20,14 +20,18 @@ TOO_SLOW = (
 
 
 def failed(reason: str) -> UsageError:
+    """Return the error for a query that the engine rejected, with a list of the views."""
     return UsageError(f"The query failed: {reason}\nThe views are {', '.join(VIEWS)}.")
 
 
 def collect(rows: Iterable[Sequence[Any]]) -> list[list[Any]]:
-    """Rows as JSON. A result that is too large is refused, since a cut one would look complete."""
+    """Return the rows as JSON values.
+
+    A result that is too large raises UsageError, since a truncated one would look complete.
+    """
     kept, size = [], 0
     for row in rows:
-        kept.append(values := [_plain(value) for value in row])
+        kept.append(values := [_as_json(value) for value in row])
         size += sum(len(str(value)) for value in values)
         if len(kept) > MAX_ROWS or size > MAX_CHARACTERS:
             raise UsageError(
@@ -36,7 +40,7 @@ def collect(rows: Iterable[Sequence[Any]]) -> list[list[Any]]:
     return kept
 
 
-def _plain(value: Any) -> Any:
+def _as_json(value: Any) -> Any:
     match value:
         case None | int() | str():
             return value
@@ -47,7 +51,7 @@ def _plain(value: Any) -> Any:
         case bytes():
             return value.hex()
         case list() | tuple():
-            return [_plain(item) for item in value]
+            return [_as_json(item) for item in value]
         case dict():
-            return {str(key): _plain(item) for key, item in value.items()}
+            return {str(key): _as_json(item) for key, item in value.items()}
     return value.isoformat() if hasattr(value, "isoformat") else str(value)

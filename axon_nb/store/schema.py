@@ -73,7 +73,7 @@ VERSION = len(MIGRATIONS)
 
 
 def version(db: Db) -> int:
-    """The store's schema version: 0 if it is empty. Raises if this release cannot read it."""
+    """Return the store's schema version, or 0 if it is empty. Raises if this release cannot read it."""
     found = db.all(
         "SELECT 1 FROM information_schema.tables WHERE table_name = 'axon_schema'"
         " AND table_catalog = current_database() AND table_schema = current_schema()"

@@ -31,7 +31,11 @@ VIEWS = {
 
 
 def upgrade(db: Db) -> None:
-    """Migrate and make the views anew, so a change to a view needs a migration, even an empty one."""
+    """Migrate the tables and recreate the views.
+
+    This runs only when the schema's version changes, so a change to a view needs a migration, even an empty
+    one.
+    """
     if schema.version(db):
         for name in VIEWS:
             db.run(f"DROP VIEW IF EXISTS {name}")

@@ -68,7 +68,7 @@ def test_a_read_only_store(path, model, notebook, tmp_path, monkeypatch):
 @pytest.mark.parametrize("fault", ["full", "stopped"])
 def test_an_answer_is_shown_when_only_its_commit_fails(book, model, path, fault):
     book.add(ask("first"))
-    book.add("from axon_nb.store import client; client.SILENCE = 2")
+    book.add("from axon_nb.store.duckdb import client; client.SILENCE_SECONDS = 2")
     owner = owner_of(path)
     limits = owner.rlimit(psutil.RLIMIT_FSIZE)
 
@@ -81,7 +81,7 @@ def test_an_answer_is_shown_when_only_its_commit_fails(book, model, path, fault)
     assert "A paid reply." in text_of(cell)
     owner.resume()
     owner.rlimit(psutil.RLIMIT_FSIZE, limits)
-    book.value("setattr(client, 'SILENCE', 10) or 1")
+    book.value("setattr(client, 'SILENCE_SECONDS', 10) or 1")
     book.run(len(book.cells) - 1)
     book.add(ask("third"))
     assert [text for role, text in model.said() if role == "user"] == ["first", "second", "third"]

@@ -160,7 +160,7 @@ def test_a_migration_cut_short_at_any_step_is_applied_once(store, path, monkeypa
 @pytest.mark.parametrize("size", [1, 5_000_000])
 def test_a_stopped_owner_is_named(store, path, monkeypatch, size):
     thread = open_thread(store)
-    monkeypatch.setattr(client, "SILENCE", 1)
+    monkeypatch.setattr(client, "SILENCE_SECONDS", 1)
     other = client.Client(str(path))
     commit(other, thread)
     (process := owner_of(path)).suspend()

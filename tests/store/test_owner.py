@@ -56,7 +56,7 @@ def test_the_owner_is_private_and_apart(store, path, monkeypatch):
     assert "sk-secret" not in str(process.environ())
     assert os.getsid(process.pid) != os.getsid(0)
     assert process not in psutil.Process().children(recursive=True)
-    for file in [path.parent, *path.parent.iterdir(), Path(wire.read_card(path)["address"])]:
+    for file in [path.parent, *path.parent.iterdir(), Path(wire.read_owner_file(path)["address"])]:
         assert file.stat().st_mode & 0o077 == 0, file
     if sys.platform == "linux":
         assert not [m.path for m in process.memory_maps() if "numpy" in m.path or "pyarrow" in m.path]
@@ -64,7 +64,7 @@ def test_the_owner_is_private_and_apart(store, path, monkeypatch):
 
 def test_close_leaves_one_whole_file_and_no_process(store, path):
     commit(store, open_thread(store))
-    process, address = owner_of(path), wire.read_card(path)["address"]
+    process, address = owner_of(path), wire.read_owner_file(path)["address"]
     store.close()
     wait_until(lambda: gone(process))
     assert {file.name for file in path.parent.iterdir()} <= {"axon.duckdb", "axon.duckdb.lock"}
@@ -147,14 +147,14 @@ def test_a_poll_is_remembered_until_a_write_uses_one_of_its_tables(tmp_path):
 @pytest.mark.timeout(60)
 def test_a_long_query_outlasts_the_silence_limit_stalls_no_commit_and_yields_to_erasure(store, monkeypatch):
     first = commit(store, thread := open_thread(store))
-    monkeypatch.setattr(client, "SILENCE", 2)
+    monkeypatch.setattr(client, "SILENCE_SECONDS", 2)
     with ThreadPoolExecutor() as pool:
         running = pool.submit(store.query, ENDLESS)
         with pytest.raises(TimeoutError):
             running.result(2.5)
         for _ in range(5):  # enough to need a checkpoint
             commit(store, thread, os.urandom(100_000).hex())
-        time.sleep(2 * wire.BEAT)
+        time.sleep(2 * wire.HEARTBEAT_SECONDS)
         commit(store, thread)
         assert not running.done()
         store.run(erase.redact, thread, first, "ann")
@@ -210,12 +210,12 @@ def test_only_registered_operations_run(store):
 
 def test_garbage_on_the_socket_harms_nothing(store, path):
     commit(store, open_thread(store))
-    card, rng = wire.read_card(path), random.Random(0)
+    card, rng = wire.read_owner_file(path), random.Random(0)
     for _ in range(50):
         with socket.socket(socket.AF_UNIX) as raw:
             raw.connect(card["address"])
             raw.sendall(rng.randbytes(rng.randrange(200)))
-    hello = {"token": card["token"], "build": wire.build(), "stop": False}
+    hello = {"token": card["token"], "build": wire.build_id(), "stop": False}
     for bad in (hello | {"token": "0" * 32, "stop": True}, hello | {"token": "é"}, [], None, "x" * 2000):
         with Client(card["address"]) as link:
             link.send_bytes(wire.encode(bad))
@@ -235,7 +235,7 @@ def test_garbage_on_the_socket_harms_nothing(store, path):
 
 def test_the_next_owner_removes_a_dead_owners_socket(store, path):
     commit(store, open_thread(store))
-    address = Path(wire.read_card(path)["address"])
+    address = Path(wire.read_owner_file(path)["address"])
     kill_owner(path)
     assert address.exists()
     assert texts(store) == ["hello"]

@@ -99,7 +99,7 @@ def store(location):
 def owner_of(path):
     """The live owner process of a DuckDB store, or None."""
     with contextlib.suppress(KeyError, psutil.Error):
-        process = psutil.Process(wire.read_card(Path(path))["pid"])
+        process = psutil.Process(wire.read_owner_file(Path(path))["pid"])
         if process.cmdline()[-1:] == [str(path)]:  # the card may outlive its owner, and the id be reused
             return process
     return None
@@ -132,7 +132,7 @@ def _end_owners(tmp_path):
     for card in found(tmp_path, ".owner"):
         path = card.with_suffix("")
         kill_owner(path)
-        if os.name == "posix" and (address := wire.read_card(path).get("address")):
+        if os.name == "posix" and (address := wire.read_owner_file(path).get("address")):
             Path(address).unlink(missing_ok=True)
     for location in set(runtime[stores.Stores].open) - before:
         runtime[stores.Stores].open.pop(location).close()

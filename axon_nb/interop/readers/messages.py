@@ -13,7 +13,7 @@ from axon_nb.core.tree import MAIN, MAX_NAME
 from axon_nb.core.turns import UNKNOWN_USAGE, Json, Turn, clean, stamp
 from axon_nb.interop import loading
 from axon_nb.interop.readers.json_records import BadInput
-from axon_nb.store.ops.transfer import PROMPT_MARK
+from axon_nb.store.ops.transfer import PROMPT_DIGITS
 
 MAX_REPEATS = 100
 """Replies that fork each take a copy of what they share. This bounds the copies of an average message."""
@@ -191,7 +191,7 @@ class _Builder:
             raise BadInput("has a reply that forks too often")
         parent = first.above.turn if first.above else None
         prompt = hashed(parent or self.id, first.key)
-        last.turn = turn_id = hashed(prompt, last.key)[:-PROMPT_MARK] + prompt[:PROMPT_MARK]
+        last.turn = turn_id = hashed(prompt, last.key)[:-PROMPT_DIGITS] + prompt[:PROMPT_DIGITS]
         model, author, timed, tools = None, self.reading.author, [], False
         for message in line:
             model = message.model or model

@@ -27,17 +27,17 @@ if sys.platform == "win32":
 else:
     Link: TypeAlias = connection.Connection
 
-SILENCE = 10
-"""Seconds without a sign of life, after which the owner counts as stopped."""
+SILENCE_SECONDS = 10
+"""How long the owner may send no reply or heartbeat before it counts as stopped."""
 
-PATIENCE = 30
-"""Seconds to keep trying while owners come and go."""
+RETRY_SECONDS = 30
+"""How long to keep trying to connect while one owner exits and another starts."""
 
-LINKS = 8
+MAX_LINKS = 8
 """The most connections that one process uses."""
 
 # Loads this very copy of the package, without putting its neighbours on the path.
-_BOOT = """import sys, importlib.machinery, importlib.util
+_OWNER_SCRIPT = """import sys, importlib.machinery, importlib.util
 spec = importlib.machinery.PathFinder.find_spec("axon_nb", [sys.argv[1]])
 sys.modules["axon_nb"] = package = importlib.util.module_from_spec(spec)
 spec.loader.exec_module(package)
@@ -46,12 +46,14 @@ axon_nb.store.duckdb.owner.main(sys.argv[2])"""
 
 
 class Client(Store):
+    """The Store for a DuckDB file. It sends each operation to the owner, and starts one if need be."""
+
     def __init__(self, location: str) -> None:
         self.path = Path(location).absolute()
 
     @property
     def _pool(self) -> Pool[Link]:
-        return runtime[Pools].of(self, LINKS)
+        return runtime[Pools].of(self, MAX_LINKS)
 
     def prepare(
         self, op: Callable[Concatenate[Db, P], R], *args: P.args, **kwargs: P.kwargs
@@ -68,41 +70,47 @@ class Client(Store):
     def close(self) -> None:
         self._pool.idle = []
         with suppress(OSError, EOFError):
-            link, _ = self._greet(wire.read_card(self.path), stop=True)
+            link, _ = self._greet(wire.read_owner_file(self.path), stop=True)
             with link:
                 _receive(link)  # the link closes when the process ends
 
     def _call(self, message: bytes) -> Any:
+        """Send a request and return its result, or raise the error that the owner reports."""
         if len(message) > wire.MAX_MESSAGE:
             raise UsageError("The store takes at most 1 GB in one call. Send less at a time.")
-        reply = self._deliver(message)
+        reply = self._send_with_retries(message)
         if "error" in reply:
             raise getattr(errors, reply["error"], StoreError)(reply["message"])
         return reply["result"]
 
-    def _deliver(self, message: bytes) -> Any:
-        lost = None
+    def _send_with_retries(self, message: bytes) -> Any:
+        """Send a request and return the reply, reconnecting if the owner exits or is replaced."""
+        first_failure = None
         while True:
             try:
                 with self._pool.slots:
                     return self._exchange(message)
             except (TimeoutError, BlockingIOError):
+                pid = wire.read_owner_file(self.path).get("pid")
                 raise StoreError(
-                    f"The store's owner (process {wire.read_card(self.path).get('pid')}) has not answered"
-                    f" for {SILENCE} s. If it is stopped, resume or end it; no saved turn will be lost."
+                    f"The store's owner (process {pid}) has not answered for {SILENCE_SECONDS} s."
+                    " If it is stopped, resume or end it; no saved turn will be lost."
                 ) from None
             except (OSError, EOFError):
-                lost = lost or time.monotonic()
-            if (waited := time.monotonic() - lost) > PATIENCE:
-                card = wire.read_card(self.path)
+                first_failure = first_failure or time.monotonic()
+            if (waited := time.monotonic() - first_failure) > RETRY_SECONDS:
+                owner_file = wire.read_owner_file(self.path)
                 raise StoreError(
-                    f"Cannot reach the owner of {self.path} (process {card.get('pid')} on"
-                    f" {card.get('host')}). End it; to share a store between machines, use PostgreSQL."
+                    f"Cannot reach the owner of {self.path} (process {owner_file.get('pid')} on"
+                    f" {owner_file.get('host')}). End it; to share a store between machines, use PostgreSQL."
                 )
             time.sleep(0.01 + waited / 20)
 
     def _exchange(self, message: bytes) -> Any:
-        """A link is reused only after a whole exchange, so an interrupt cannot leave a reply unread."""
+        """Send a request once, on an idle link or a new one, and return the reply.
+
+        A link is reused only after a whole exchange, so an interrupt cannot leave a reply unread.
+        """
         try:
             link = self._pool.idle.pop()
         except IndexError:
@@ -117,15 +125,18 @@ class Client(Store):
         return reply
 
     def _connect(self) -> Link:
-        card = wire.read_card(self.path)
+        """Return a new link to an owner of this build, starting one if none is listening."""
+        owner_file = wire.read_owner_file(self.path)
         try:
-            link, welcome = self._greet(card)
+            link, welcome = self._greet(owner_file)
         except (FileNotFoundError, ConnectionRefusedError):
             with self._pool.starting:
-                reserved = card.get("until", 0) > time.time() and card.get("next") != wire.build()
-                if not reserved and card == wire.read_card(self.path):
+                reserved = (
+                    owner_file.get("until", 0) > time.time() and owner_file.get("next") != wire.build_id()
+                )
+                if not reserved and owner_file == wire.read_owner_file(self.path):
                     _start_owner(self.path)
-            link, welcome = self._greet(wire.read_card(self.path))
+            link, welcome = self._greet(wire.read_owner_file(self.path))
         if not welcome["accepted"]:
             with link:
                 _receive(link)  # raises EOFError when another build's owner has made way
@@ -134,32 +145,37 @@ class Client(Store):
             raise StoreError(f"axon_nb was changed to {welcome['version']} while in use. Restart the kernel.")
         return link
 
-    def _greet(self, card: dict[str, Any], stop: bool = False) -> tuple[Link, Any]:
-        if "address" not in card:
+    def _greet(self, owner_file: dict[str, Any], stop: bool = False) -> tuple[Link, Any]:
+        """Connect to the address in the owner file, and return the link and the owner's answer.
+
+        With `stop`, the greeting asks the owner to exit.
+        """
+        if "address" not in owner_file:
             raise ConnectionRefusedError
-        link = connection.Client(card["address"])
+        link = connection.Client(owner_file["address"])
         if sys.platform != "win32":
             # A stopped owner would otherwise block a large message for ever.
             with socket.socket(fileno=os.dup(link.fileno())) as same:
                 same.setblocking(True)
                 for option in (socket.SO_SNDTIMEO, socket.SO_RCVTIMEO):
-                    same.setsockopt(socket.SOL_SOCKET, option, struct.pack("ll", SILENCE, 0))
-        link.send_bytes(wire.encode({"token": card["token"], "build": wire.build(), "stop": stop}))
+                    same.setsockopt(socket.SOL_SOCKET, option, struct.pack("ll", SILENCE_SECONDS, 0))
+        link.send_bytes(wire.encode({"token": owner_file["token"], "build": wire.build_id(), "stop": stop}))
         welcome = _receive(link)
-        if welcome.get("proof") != card["proof"]:
+        if welcome.get("proof") != owner_file["proof"]:
             raise ConnectionRefusedError("Something else has taken a dead owner's address.")
         return link, welcome
 
 
 def _receive(link: Link) -> Any:
-    while link.poll(SILENCE):
+    """Return the owner's next message, skipping heartbeats. Raises TimeoutError if it goes silent."""
+    while link.poll(SILENCE_SECONDS):
         if message := link.recv_bytes():
             return json.loads(message)
     raise TimeoutError
 
 
 def _start_owner(path: Path) -> None:
-    """Start a candidate, and wait until it listens or has lost the election."""
+    """Start an owner process, and wait until it listens or finds that another holds the lock."""
     import subprocess
 
     env = processes.environment(wire.UNCOMPRESSED)
@@ -167,7 +183,7 @@ def _start_owner(path: Path) -> None:
     env["PYTHONPATH"] = os.pathsep.join(f for f in folders if os.path.realpath(f) != os.path.realpath("."))
     candidate = processes.detached_python(
         "-c",
-        _BOOT,
+        _OWNER_SCRIPT,
         wire.PACKAGE.parent,
         path,
         cwd=wire.PACKAGE.anchor,

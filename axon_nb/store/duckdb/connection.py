@@ -24,7 +24,7 @@ def _tables_in(sql: str) -> list[str]:
 
 
 class DuckDb:
-    """`tables` are those that the latest transaction has named."""
+    """The `Db` that operations are given on DuckDB. `tables` are those that the latest transaction named."""
 
     def __init__(self, cursor: duckdb.DuckDBPyConnection) -> None:
         self.cursor = cursor
@@ -38,7 +38,7 @@ class DuckDb:
         self._execute(sql, params)
 
     def _execute(self, sql: str, params: Sequence[Any]) -> duckdb.DuckDBPyConnection:
-        """The statements with parameters are few and run often, so each is parsed once."""
+        """Run a statement. Those with parameters are few and run often, so each is parsed once."""
         self.tables.update(_tables_in(sql))
         statement = runtime[Statements].parsed.get(sql, lambda: self._parse(sql)) if params else sql
         return self.cursor.execute(statement, params)
@@ -58,7 +58,7 @@ class DuckDb:
 
     @contextmanager
     def transaction(self, mode: str = "") -> Iterator[None]:
-        """After a failure the connection is closed, which rolls back."""
+        """Run a block in a transaction and commit it. A failure closes the connection, which rolls back."""
         self.tables = set()
         try:
             self.cursor.execute(f"BEGIN {mode}")

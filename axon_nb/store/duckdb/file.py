@@ -14,26 +14,28 @@ from axon_nb.store import schema, views
 from axon_nb.store.duckdb.connection import DuckDb
 from axon_nb.store.duckdb.wire import UNCOMPRESSED, beside
 
-_NEW = "(STORAGE_VERSION 'v1.4.0')"  # which DuckDB 1.x can read too
-_ENDS = ("", ".wal", ".wal.checkpoint", ".wal.recovery")
-_HEADERS = 3 * 4096
+_NEW_FILE_OPTIONS = "(STORAGE_VERSION 'v1.4.0')"  # which DuckDB 1.x can read too
+_FILE_SUFFIXES = ("", ".wal", ".wal.checkpoint", ".wal.recovery")
+_HEADER_BYTES = 3 * 4096
 
 
 class DuckFile:
+    """A store's file, attached to an in-memory DuckDB instance so that it can be detached and replaced."""
+
     def __init__(self, path: Path) -> None:
         self.path = path
         self.wal = beside(path, "wal")
-        self.erasing = beside(path, "erasing")
+        self.rewrite_marker = beside(path, "erasing")
         self.scratch = beside(path, "axon-copy")
         self.attached: os.stat_result | None = None
-        self.known = False
+        self.is_checked = False
         self._idle: list[DuckDb] = []
         self._discard_scratch()
         shutil.rmtree(beside(path, "axon-spill"), ignore_errors=True)
-        self.engine = self._engine()
+        self.engine = self._new_engine()
 
-    def _engine(self) -> duckdb.DuckDBPyConnection:
-        """An in-memory instance that can touch no file but the store's own."""
+    def _new_engine(self) -> duckdb.DuckDBPyConnection:
+        """Return an in-memory instance that can touch no file but the store's own."""
         engine = duckdb.connect(
             config={
                 "autoinstall_known_extensions": False,
@@ -44,7 +46,9 @@ class DuckFile:
                 "force_compression": "uncompressed" if os.environ.get(UNCOMPRESSED) else "auto",
             }
         )
-        files = ", ".join(_quoted(f"{file}{end}") for file in (self.path, self.scratch) for end in _ENDS)
+        files = ", ".join(
+            _quoted(f"{file}{suffix}") for file in (self.path, self.scratch) for suffix in _FILE_SUFFIXES
+        )
         self._parallel = True
         engine.execute(
             f"PRAGMA disable_checkpoint_on_shutdown; SET allowed_paths = [{files}];"
@@ -53,13 +57,16 @@ class DuckFile:
         return engine
 
     def restart(self) -> None:
-        """After a failed write DuckDB refuses all further work, so begin again from what is on disk."""
+        """Begin again from what is on disk. After a failed write DuckDB refuses all further work."""
         self.engine.close()
-        self.attached, self.known, self._idle = None, False, []
-        self.engine = self._engine()
+        self.attached, self.is_checked, self._idle = None, False, []
+        self.engine = self._new_engine()
 
     def set_parallel(self, parallel: bool) -> None:
-        """Scans and checkpoints need every core, but waking them adds a quarter to a small statement."""
+        """Let DuckDB use every core, or only one.
+
+        Scans and checkpoints need them all, but waking them makes a small statement about 25% slower.
+        """
         if parallel != self._parallel:
             self.engine.execute("RESET threads" if parallel else "SET threads = 1")
             self._parallel = parallel
@@ -69,7 +76,7 @@ class DuckFile:
 
     @contextmanager
     def transaction(self, mode: str = "") -> Iterator[DuckDb]:
-        """On a connection that is used again, unless the transaction fails."""
+        """Run a block in a transaction, on a connection that is reused unless the block fails."""
         try:
             db = self._idle.pop()
         except IndexError:
@@ -78,7 +85,7 @@ class DuckFile:
             yield db
         self._idle.append(db)
 
-    def current(self) -> bool:
+    def is_current(self) -> bool:
         """Whether the file is attached, and has not been deleted or replaced since."""
         try:
             return self.attached is not None and os.path.samestat(self.attached, self.path.stat())
@@ -86,10 +93,11 @@ class DuckFile:
             return False
 
     def open(self) -> None:
+        """Attach the file, creating or migrating it if need be, and finish any interrupted erasure."""
         self.detach()
         if not self.path.exists():
             self._create()
-        elif self.wal.exists() and not self.known:
+        elif self.wal.exists() and not self.is_checked:
             # Opening for writing may repair the log, so first see that this store is ours to change.
             self._attach("(TYPE duckdb, READ_ONLY)")
             self.detach()
@@ -97,8 +105,8 @@ class DuckFile:
             with self.transaction() as db:
                 views.upgrade(db)
             self.checkpoint()
-        self.known = True
-        if self.erasing.exists():
+        self.is_checked = True
+        if self.rewrite_marker.exists():
             try:
                 self.rewrite()
             except (duckdb.Error, OSError):  # no room yet: stay usable, and try again at the next opening
@@ -106,7 +114,10 @@ class DuckFile:
                 self._attach()
 
     def _attach(self, options: str = "(TYPE duckdb, ROW_GROUP_SIZE 16384)") -> int:
-        """Small row groups bound the memory that a checkpoint takes."""
+        """Attach the file, check that it is a whole store, and return its schema version.
+
+        Small row groups bound the memory that a checkpoint takes.
+        """
         self.engine.execute(f"ATTACH {_quoted(self.path)} AS store {options}")
         self.attached = self.path.stat()
         try:
@@ -132,74 +143,76 @@ class DuckFile:
         return self.wal.stat().st_size if self.wal.exists() else 0
 
     def checkpoint(self) -> None:
+        """Write the log's changes into the file."""
         self.set_parallel(True)
         self.engine.execute("CHECKPOINT store")
 
     def _create(self) -> None:
-        """The file gets its name only when it is whole."""
+        """Create an empty store. It is built in the scratch file, and gets its name only when whole."""
         if self.wal.exists():
             raise StoreError(
                 f"The store {self.path} is missing, but its log is there."
                 f" Put the store back, or remove {self.wal.name} to start an empty one."
             )
-        with self.new_file():
+        with self.scratch_file():
             with closing(self.connect("scratch")) as db, db.transaction():
                 views.upgrade(db)
-            self.seal()
-            move(self.scratch, self.path)
+            self.finish_scratch()
+            durable_move(self.scratch, self.path)
 
     @contextmanager
-    def new_file(self) -> Iterator[None]:
+    def scratch_file(self) -> Iterator[None]:
         """Attach an empty database as `scratch`. Whatever is not moved away is removed afterwards."""
         with self.engine.cursor() as cursor:
             try:
-                cursor.execute(f"ATTACH {_quoted(self.scratch)} AS scratch {_NEW}")
+                cursor.execute(f"ATTACH {_quoted(self.scratch)} AS scratch {_NEW_FILE_OPTIONS}")
                 yield
             finally:
                 with suppress(duckdb.Error):
                     cursor.execute("DETACH DATABASE IF EXISTS scratch")
                 self._discard_scratch()
 
-    def seal(self) -> None:
+    def finish_scratch(self) -> None:
+        """Write out and detach the scratch file, so that it can be moved."""
         with self.engine.cursor() as cursor:
             cursor.execute("CHECKPOINT scratch; DETACH scratch")
 
     def _discard_scratch(self) -> None:
-        for end in _ENDS:
-            Path(f"{self.scratch}{end}").unlink(missing_ok=True)
+        for suffix in _FILE_SUFFIXES:
+            Path(f"{self.scratch}{suffix}").unlink(missing_ok=True)
 
     @contextmanager
     def snapshot(self) -> Iterator[Path]:
-        """A new file that holds only the live rows."""
-        with self.new_file():
+        """Copy the live rows to the scratch file, and yield its path for the caller to move."""
+        with self.scratch_file():
             with self.transaction() as db:
                 db.run("COPY FROM DATABASE store TO scratch")
-            self.seal()
+            self.finish_scratch()
             yield self.scratch
 
-    def promise_rewrite(self) -> None:
-        """From here on, whoever opens the store finishes the erasure."""
-        self.erasing.touch()
+    def mark_for_rewrite(self) -> None:
+        """Leave a marker on disk, so that whoever opens the store after a crash finishes the erasure."""
+        self.rewrite_marker.touch()
         _sync_folder(self.path)
 
     def rewrite(self) -> None:
-        """Deleted rows stay in DuckDB's blocks and log, so replace the file with a copy of the rest."""
+        """Replace the file with a copy of its live rows. Deleted ones stay in DuckDB's blocks and log."""
         self.checkpoint()  # the old file's log would not fit the new file
         with self.snapshot() as copy:
             self.detach()
             self.wal.unlink(missing_ok=True)
-            move(copy, self.path)
-        self.erasing.unlink()
+            durable_move(copy, self.path)
+        self.rewrite_marker.unlink()
         self._attach()
 
 
 def _check_length(db: DuckDb, size: int) -> None:
-    """DuckDB opens a file that was cut short, and would write to it."""
+    """Raise if the file of `size` bytes was cut short. DuckDB would open it, and write to it."""
     [(block, total, used)] = db.all(
         "SELECT block_size, total_blocks, used_blocks FROM pragma_database_size()"
         " WHERE database_name = 'store'"
     )
-    if (present := (size - _HEADERS) // block) >= total:
+    if (present := (size - _HEADER_BYTES) // block) >= total:
         return
     # A sound file is short too if its last blocks were free.
     for (table,) in db.all("SELECT table_name FROM duckdb_tables() WHERE starts_with(table_name, 'axon_')"):
@@ -209,7 +222,7 @@ def _check_length(db: DuckDb, size: int) -> None:
         raise duckdb.IOException("Corrupt database file: it was cut short")
 
 
-def move(source: Path, target: Path) -> None:
+def durable_move(source: Path, target: Path) -> None:
     """Rename a file within a folder, so that it survives a power cut."""
     with source.open("rb+") as file:
         os.fsync(file.fileno())

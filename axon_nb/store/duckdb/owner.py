@@ -33,33 +33,36 @@ EXIT_AFTER = 900
 EXIT_ALONE_AFTER = 60
 """Idle seconds before the owner exits, with clients connected or with none."""
 
-TURN = 1
-"""Seconds that an owner serves before it makes way for another build."""
+MIN_SERVING_SECONDS = 1
+"""How long an owner serves before it hands over to another build, so that each gets work done."""
 
-_GARBAGE = (ValueError, LookupError, TypeError, RecursionError)
+_BAD_MESSAGE = (ValueError, LookupError, TypeError, RecursionError)
 
 
 class Owner:
+    """The server for one store file. It serves each client's connection in a thread of its own."""
+
     def __init__(self, path: Path) -> None:
-        self.path, self.build = path, wire.build()
+        self.path, self.build = path, wire.build_id()
         self.state = threading.Condition()
         self.clients = self.calls = 0
-        self.leaving = False
+        self.exiting = False
         self.successor: int | None = None
-        self.used = time.monotonic()
+        self.last_used = time.monotonic()
         self.token, self.proof = os.urandom(16).hex(), os.urandom(16).hex()
 
     def listen(self) -> None:
-        dead = Path(str(wire.read_card(self.path).get("address")))
+        """Open a socket, publish its address in the owner file, and start accepting clients."""
+        old_address = Path(str(wire.read_owner_file(self.path).get("address")))
         with suppress(OSError):
-            if dead.match("axon-*.sock") and dead.is_socket():
-                dead.unlink()
+            if old_address.match("axon-*.sock") and old_address.is_socket():
+                old_address.unlink()
         self.listener = Listener(address := _new_address(), backlog=128)
-        self._write_card(
+        self._write_owner_file(
             address=address, token=self.token, proof=self.proof, pid=os.getpid(), host=socket.gethostname()
         )
         files = [wire.beside(self.path, "lock"), wire.beside(self.path, "owner")]
-        self.marks = {file: file.stat() for file in files + [Path(address)] * (sys.platform != "win32")}
+        self.own_files = {file: file.stat() for file in files + [Path(address)] * (sys.platform != "win32")}
 
         # Imported only now, so that clients queue on the socket instead of starting more candidates.
         from axon_nb.store.duckdb.database import DuckStore
@@ -68,35 +71,37 @@ class Owner:
         self.started = time.monotonic()
         threading.Thread(target=self._accept, daemon=True).start()
 
-    def _write_card(self, **card: Any) -> None:
-        wire.beside(self.path, "owner").write_bytes(wire.encode(card))
+    def _write_owner_file(self, **fields: Any) -> None:
+        wire.beside(self.path, "owner").write_bytes(wire.encode(fields))
 
-    def _reachable(self) -> bool:
+    def _is_reachable(self) -> bool:
+        """Whether the lock, the owner file and the socket are still the files that this process made."""
         try:
-            return all(os.path.samestat(file.stat(), mark) for file, mark in self.marks.items())
+            return all(os.path.samestat(file.stat(), original) for file, original in self.own_files.items())
         except OSError:
             return False
 
-    def watch(self) -> None:
-        """Return when it is time to exit and no call is running."""
+    def run_until_done(self) -> None:
+        """Do the store's housekeeping, and return when it is time to exit and no call is running."""
         while True:
             with self.state:
-                self.state.wait(wire.BEAT)
-                idle = 0 if self.calls else time.monotonic() - self.used
-                if idle > (EXIT_AFTER if self.clients else EXIT_ALONE_AFTER) or not self._reachable():
-                    self.leaving = True
-                if self.leaving and not self.calls:
+                self.state.wait(wire.HEARTBEAT_SECONDS)
+                idle = 0 if self.calls else time.monotonic() - self.last_used
+                if idle > (EXIT_AFTER if self.clients else EXIT_ALONE_AFTER) or not self._is_reachable():
+                    self.exiting = True
+                if self.exiting and not self.calls:
                     return
             self.store.tidy(idle)
 
-    def leave(self) -> NoReturn:
+    def exit_process(self) -> NoReturn:
+        """Close the store, remove the owner file or reserve it for the next build, and exit."""
         try:
             self.store.close()
-            if self._reachable():
+            if self._is_reachable():
                 if self.successor is None:
                     wire.beside(self.path, "owner").unlink()
                 else:
-                    self._write_card(next=self.successor, until=time.time() + 2 * TURN)
+                    self._write_owner_file(next=self.successor, until=time.time() + 2 * MIN_SERVING_SECONDS)
         finally:
             with suppress(OSError):
                 self.listener.close()
@@ -107,11 +112,12 @@ class Owner:
             try:
                 threading.Thread(target=self._serve, args=[self.listener.accept()], daemon=True).start()
             except OSError:  # out of descriptors for now
-                time.sleep(wire.BEAT)
+                time.sleep(wire.HEARTBEAT_SECONDS)
 
     def _serve(self, link: Connection) -> None:
-        pulse = _Pulse(link, partial(self.store.interrupt, threading.current_thread()))
-        with link, closing(pulse), suppress(OSError, EOFError, *_GARBAGE):
+        """Check a new client's greeting. Then serve it, or exit if it is another build or asks for that."""
+        heartbeat = _Heartbeat(link, partial(self.store.interrupt, threading.current_thread()))
+        with link, closing(heartbeat), suppress(OSError, EOFError, *_BAD_MESSAGE):
             if not link.poll(10):
                 return
             hello = json.loads(link.recv_bytes(1024))
@@ -120,37 +126,40 @@ class Owner:
             accepted = hello["build"] == self.build and not hello["stop"]
             link.send_bytes(wire.encode({"proof": self.proof, "version": __version__, "accepted": accepted}))
             if accepted:
-                self._converse(link, pulse)
+                self._serve_requests(link, heartbeat)
             else:
-                with pulse.beating():
-                    self._make_way(None if hello["stop"] else hello["build"])
+                with heartbeat.beating():
+                    self._hand_over(None if hello["stop"] else hello["build"])
 
-    def _converse(self, link: Connection, pulse: "_Pulse") -> None:
+    def _serve_requests(self, link: Connection, heartbeat: "_Heartbeat") -> None:
+        """Answer one client's requests until it disconnects."""
         with self.state:
             self.clients += 1
         try:
             while True:
                 message = link.recv_bytes(wire.MAX_MESSAGE)
-                with pulse.beating(), self._admitted():
+                with heartbeat.beating(), self._counted_call():
                     reply = self._answer(message)
                 link.send_bytes(reply)
         finally:
             with self.state:
                 self.clients -= 1
 
-    def _make_way(self, successor: int | None) -> None:
+    def _hand_over(self, successor: int | None) -> None:
+        """Have the owner exit, in favour of the build `successor` if there is one. Never returns."""
         if successor is not None:
-            time.sleep(max(0, self.started + TURN - time.monotonic()))
+            time.sleep(max(0, self.started + MIN_SERVING_SECONDS - time.monotonic()))
             self.successor = successor
         with self.state:
-            self.leaving = True
+            self.exiting = True
             self.state.notify()
         _hold_until_exit()
 
     @contextmanager
-    def _admitted(self) -> Iterator[None]:
+    def _counted_call(self) -> Iterator[None]:
+        """Count a call as running, which delays the exit. Once exiting, block new calls instead."""
         with self.state:
-            if admitted := not self.leaving:
+            if admitted := not self.exiting:
                 self.calls += 1
         if not admitted:
             _hold_until_exit()
@@ -159,13 +168,14 @@ class Owner:
         finally:
             with self.state:
                 self.calls -= 1
-                self.used = time.monotonic()
+                self.last_used = time.monotonic()
 
     def _answer(self, message: bytes) -> bytes:
+        """Carry out one request, and return the encoded result or error."""
         try:
             match json.loads(message):
                 case ["run", str(name), list(args), dict(kwargs)]:
-                    op, access = _operation(name)
+                    op, access = _find_operation(name)
                     return self.store.run(lambda db: _result(op(db, *args, **kwargs)), access, message)
                 case ["query", str(sql)]:
                     return _result(self.store.query(sql))
@@ -181,8 +191,11 @@ class Owner:
             return wire.encode({"error": "StoreError", "message": f"The store's owner failed: {reason}"})
 
 
-class _Pulse:
-    """Gives a client signs of life during its calls, and so learns if it has been interrupted or has died."""
+class _Heartbeat:
+    """Sends a client an empty message now and then during its calls.
+
+    If sending fails, the client has been interrupted or has died, and `on_loss` is called.
+    """
 
     def __init__(self, link: Connection, on_loss: Callable[[], None]) -> None:
         self._closed = threading.Event()
@@ -192,6 +205,7 @@ class _Pulse:
 
     @contextmanager
     def beating(self) -> Iterator[None]:
+        """Send heartbeats while the block runs, and none after it."""
         self._busy = True
         try:
             yield
@@ -203,7 +217,7 @@ class _Pulse:
         self._closed.set()
 
     def _beat(self, link: Connection, on_loss: Callable[[], None]) -> None:
-        while not self._closed.wait(wire.BEAT):
+        while not self._closed.wait(wire.HEARTBEAT_SECONDS):
             try:
                 with self._sending:
                     if self._busy:
@@ -216,7 +230,8 @@ def _result(value: Any) -> bytes:
     return wire.encode({"result": value})
 
 
-def _operation(name: str) -> Any:
+def _find_operation(name: str) -> Any:
+    """Return the function and access kind of an operation, importing its module if need be."""
     module = name.partition(".")[0]
     if (
         name not in OPERATIONS
@@ -235,6 +250,7 @@ def _hold_until_exit() -> None:
 
 
 def _new_address() -> str:
+    """Return an unused socket path, or a pipe's name on Windows."""
     name = f"axon-{os.urandom(8).hex()}.sock"
     if sys.platform == "win32":
         return rf"\\.\pipe\{name}"
@@ -243,7 +259,10 @@ def _new_address() -> str:
 
 
 def main(location: str) -> None:
-    """Print `ok` once there is an owner, this process or another; else print why there cannot be."""
+    """Become the owner of the store at `location`, unless another process is, and serve it until done.
+
+    Prints `ok` once there is an owner, this process or another, or else why there cannot be.
+    """
     gc.set_threshold(50_000)  # a large message is very many lists, with no cycles
     if sys.platform != "win32" and os.fork():
         os._exit(0)  # no longer the kernel's child, so ending the kernel's tree spares it
@@ -265,5 +284,5 @@ def main(location: str) -> None:
     for stream in (1, 2):
         os.dup2(os.open(os.devnull, os.O_WRONLY), stream)
     if owner:
-        owner.watch()
-        owner.leave()
+        owner.run_until_done()
+        owner.exit_process()

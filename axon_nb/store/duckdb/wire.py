@@ -1,7 +1,10 @@
-"""What the owner process and its clients agree on.
+"""The protocol between a DuckDB store's owner process and its clients.
 
-Every release must keep the card and the greeting as they are, since releases use them to take turns.
-A message is one JSON value. An empty message from the owner means that it is still working.
+The owner writes its address to the owner file, `<store>.owner`. A client connects there and sends a greeting,
+{token, build, stop}, which the owner answers with {proof, version, accepted}. Every release must keep the
+owner file and the greeting as they are, since releases use them to hand the store over.
+
+A message is one JSON value. An empty message from the owner is a heartbeat: it is still working.
 """
 
 import json
@@ -9,8 +12,8 @@ import zlib
 from pathlib import Path
 from typing import Any
 
-BEAT = 0.25
-"""Seconds between the owner's signs of life during a call."""
+HEARTBEAT_SECONDS = 0.25
+"""How often the owner sends a heartbeat during a call."""
 
 MAX_MESSAGE = 1 << 30
 
@@ -21,13 +24,15 @@ PACKAGE = Path(__file__).parents[2]
 
 
 def beside(store: Path, suffix: str) -> Path:
+    """Return the path of one of the store's companion files, such as `axon.duckdb.lock`."""
     return store.with_name(f"{store.name}.{suffix}")
 
 
-def read_card(store: Path) -> dict[str, Any]:
-    """How to reach the owner: `address`, `token`, `proof`, `pid` and `host`. It may be stale, or empty.
+def read_owner_file(store: Path) -> dict[str, Any]:
+    """Return how to reach the owner: `address`, `token`, `proof`, `pid` and `host`.
 
-    An owner that leaves for another build writes `next` and `until` instead, to reserve its turn.
+    It may be stale, or empty. An owner that hands over to another build writes `next` (that build's id) and
+    `until` (a time) instead, which reserves the store for that build.
     """
     try:
         return dict(json.loads(beside(store, "owner").read_bytes()))
@@ -35,8 +40,8 @@ def read_card(store: Path) -> dict[str, Any]:
         return {}
 
 
-def build() -> int:
-    """Identifies the installed code that an owner would run. Only equal builds share an owner."""
+def build_id() -> int:
+    """Return a checksum of the installed code that an owner would run. Only equal builds share an owner."""
     patterns = ("__init__.py", "runtime.py", "core/*.py", "store/**/*.py")
     files = [file for pattern in patterns for file in PACKAGE.glob(pattern)]
     return zlib.crc32(b"".join(file.read_bytes() for file in sorted(files)))

@@ -1,4 +1,4 @@
-"""Finding literal text, in any case."""
+"""Searching the whole store for literal text, ignoring case."""
 
 import json
 import re
@@ -8,12 +8,15 @@ from axon_nb.core.turns import Json
 from axon_nb.store.db import Db, operation
 
 SNIPPET = 240
-_LEAD = 40
+_CONTEXT_BEFORE = 40
 _THREADS = "axon_threads h JOIN axon_projects p ON p.id = h.project_id AND NOT h.deleted"
 
 
 def matching(column: str, query: str) -> tuple[str, str]:
-    """A test for SQL, and its parameter. PostgreSQL's `lower` may know only ASCII, as its locale decides."""
+    """Return an SQL test for whether `column` contains `query`, ignoring case, and its one parameter.
+
+    PostgreSQL's `lower` may know only ASCII, as its locale decides, so other queries use a pattern.
+    """
     if query.isascii():
         return f"strpos(lower({column}), ?) > 0", query.lower()
 
@@ -28,24 +31,28 @@ def matching(column: str, query: str) -> tuple[str, str]:
 
 
 def snippet(text: str, query: str = "") -> str:
-    """One line of the text, from a little before the query."""
+    """Return an excerpt of the text on one line, starting a little before the query."""
     found = re.search(re.escape(query), text, re.IGNORECASE)
-    start = max(0, found.start() - _LEAD) if found else 0
+    start = max(0, found.start() - _CONTEXT_BEFORE) if found else 0
     end = start + SNIPPET + len(query)
     return "…" * (start > 0) + " ".join(text[start:end].split()) + "…" * (end < len(text))
 
 
 def hit(kind: str, project: str, locator: str, time: str | None, **facts: object) -> Json:
-    """`kind` is `thread`, `agent`, `item` or a kind of entry. Only an entry has a `turn`."""
+    """Build one search result.
+
+    `kind` is `thread`, `agent`, `item` or a kind of entry. Only an entry has a `turn`.
+    """
     blank = {"thread": None, "thread_id": None, "turn": None, "name": None, "version": None, "snippet": ""}
     return {"kind": kind, "project": project, "locator": locator, "time": time, **blank, **facts}
 
 
 @operation("read")
 def search(db: Db, query: str, limit: int, defined: list[Json]) -> list[Json]:
-    """Threads, agents and items, which leave half of the places or more to entries. Each is latest first.
+    """Return up to `limit` hits: threads, agents, items and then entries, each group latest first.
 
-    `defined` are the hits among agents that may have no thread yet.
+    The first three groups leave about half of the places to entries. `defined` are the caller's own hits
+    among agents, which may have no thread yet.
     """
     named = [_threads(db, query, limit), _agents(db, query, defined)[:limit], _items(db, query, limit)]
     entries = _entries(db, query, limit)
@@ -66,12 +73,12 @@ def _threads(db: Db, query: str, limit: int) -> list[Json]:
 
 
 def _agents(db: Db, query: str, defined: list[Json]) -> list[Json]:
-    spelt = json.dumps(query.lower())[1:-1] if query.isascii() else "\\u"  # as it would be in `meta`
+    in_json = json.dumps(query.lower())[1:-1] if query.isascii() else "\\u"  # as it would be in `meta`
     found: dict[tuple[str, str], Json] = {}
     for project, locator, time, meta in db.all(
         f"SELECT p.name, p.locator, h.updated_at, h.meta FROM {_THREADS} WHERE h.turns > 0"
         " AND strpos(h.meta, '\"agent\"') > 0 AND strpos(lower(h.meta), ?) > 0 ORDER BY h.updated_at DESC",
-        spelt,
+        in_json,
     ):
         if query.lower() in (name := str(json.loads(meta).get("agent", ""))).lower():
             found.setdefault((locator, name), hit("agent", project, locator, time, name=name))
@@ -79,7 +86,7 @@ def _agents(db: Db, query: str, defined: list[Json]) -> list[Json]:
 
 
 def _items(db: Db, query: str, limit: int) -> list[Json]:
-    """The latest version of each, by its name, description or text."""
+    """Find the items whose latest version has the query in its name, description or text."""
     if not db.all("SELECT 1 FROM axon_items LIMIT 1"):
         return []
     (named, value), (said, _) = (matching(x, query) for x in ("(i.name || ' ' || i.description)", "e.text"))
@@ -100,10 +107,10 @@ def _items(db: Db, query: str, limit: int) -> list[Json]:
 
 def _entries(db: Db, query: str, limit: int) -> list[Json]:
     test, value = matching("text", query)
-    shelved = "SELECT seq FROM axon_items WHERE thread_id IN (SELECT id FROM axon_threads WHERE name = ?)"
+    in_library = "SELECT seq FROM axon_items WHERE thread_id IN (SELECT id FROM axon_threads WHERE name = ?)"
     entries = db.all(
         f"SELECT seq, kind, text FROM axon_entries WHERE {test}"
-        f" AND (kind <> 'artifact' OR seq NOT IN ({shelved})) ORDER BY seq DESC, pos LIMIT ?",
+        f" AND (kind <> 'artifact' OR seq NOT IN ({in_library})) ORDER BY seq DESC, pos LIMIT ?",
         *(value, LIBRARY, limit),
     )
     if not entries:

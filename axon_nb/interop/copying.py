@@ -41,25 +41,25 @@ def copy_project(
     progress: bool = False,
 ) -> Report:
     """Add to `target` what it lacks of this project. With `name`, it becomes that named project there."""
-    origin, goal, author = _location(source or settings.store()), _location(target), settings.author()
+    origin, destination, author = _location(source or settings.store()), _location(target), settings.author()
     if name is not None and Path(name := checked_name(name, "project")).name != name:
         raise UsageError("A project's name has no slashes. Give a plain word.")
     here = _project_in(origin)
-    there = Project(f"name:{name}", name, None) if name else _project_in(goal)
-    if (origin, here) == (goal, there):
-        raise UsageError(f"The project is in {shown(goal)} already. Name another store.")
+    there = Project(f"name:{name}", name, None) if name else _project_in(destination)
+    if (origin, here) == (destination, there):
+        raise UsageError(f"The project is in {shown(destination)} already. Name another store.")
     if "://" not in origin and not Path(origin).exists():
         raise UsageError(f"There is no store at {shown(origin)}. Check the path.")
-    reader, writer = connect(origin), connect(goal)
+    reader, writer = connect(origin), connect(destination)
     # Read before the turns, so that no record names a turn that is left behind.
     found = reader.run(records.records, here.locator, author)
     if not found["threads"]:
         raise UsageError(
             f"{shown(origin)} has no threads of project {here.name!r}. Run this in the project's folder."
         )
-    books = writer.run(records.load_notebooks, there._asdict(), found["notebooks"])
-    report, renamed = Report(f"{there.name} in {shown(goal)}"), dict[str, str | None]()
-    threads = _threads(reader, found["threads"], books)
+    notebook_ids = writer.run(records.load_notebooks, there._asdict(), found["notebooks"])
+    report, renamed = Report(f"{there.name} in {shown(destination)}"), dict[str, str | None]()
+    threads = _packed_threads(reader, found["threads"], notebook_ids)
     bar = tqdm(
         threads, "Copying", len(found["threads"]), False, unit=" threads", delay=1, disable=not progress
     )
@@ -67,9 +67,9 @@ def copy_project(
         report.add(loaded)
         renamed |= loaded["renamed"]
     for row in found["recordings"]:
-        row[RECORDING.NOTEBOOK] = books[row[RECORDING.NOTEBOOK]]
+        row[RECORDING.NOTEBOOK] = notebook_ids[row[RECORDING.NOTEBOOK]]
     for row in found["calls"]:
-        row[CALL.NOTEBOOK] = books[row[CALL.NOTEBOOK]]
+        row[CALL.NOTEBOOK] = notebook_ids[row[CALL.NOTEBOOK]]
         for column in (CALL.THREAD, CALL.ANCHOR, CALL.PARENT, CALL.TURN):
             row[column] = renamed.get(row[column], row[column])
     calls = [row for row in found["calls"] if row[CALL.THREAD]]
@@ -78,19 +78,26 @@ def copy_project(
     return report
 
 
-def _threads(store: Store, counts: list[tuple[str, int]], books: dict[str, str]) -> Iterator[Json]:
+def _packed_threads(
+    store: Store, counts: list[tuple[str, int]], notebook_ids: dict[str, str]
+) -> Iterator[Json]:
+    """Read threads from the source a few at a time, with their notebooks' ids as in the target.
+
+    `counts` has each thread's id and number of turns.
+    """
     ids, turns = [], 0
     for at, (thread_id, count) in enumerate(counts, 1):
         ids.append(thread_id)
         if (turns := turns + count + 1) > _READ_TURNS or at == len(counts):
-            for parcel in store.run(transfer.dump, ids):
-                for row in parcel["turns"]:
-                    row[TURN.NOTEBOOK] = books.get(row[TURN.NOTEBOOK])
-                yield parcel
+            for packed in store.run(transfer.dump, ids):
+                for row in packed["turns"]:
+                    row[TURN.NOTEBOOK] = notebook_ids.get(row[TURN.NOTEBOOK])
+                yield packed
             ids, turns = [], 0
 
 
 def _location(given: str | PathLike[str]) -> str:
+    """Return a store's URL or absolute path. A mistyped URL raises, and is not taken for a file's name."""
     text = os.fspath(given)
     if "://" not in text and (text.startswith(("postgres:", "postgresql:")) or "password=" in text):
         raise UsageError("A server is named by a URL: postgresql://USER@HOST/DATABASE.")
@@ -98,6 +105,6 @@ def _location(given: str | PathLike[str]) -> str:
 
 
 def _project_in(location: str) -> Project:
-    """This project as that store knows it: a shared store tells its authors' folders apart."""
+    """Return this project as that store knows it. A shared store tells its authors' folders apart."""
     project = current_project()
     return at_folder(Path(project.folder), location) if project.folder else project

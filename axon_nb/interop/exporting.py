@@ -21,12 +21,12 @@ from axon_nb.store.ops import transfer
 from axon_nb.views import words
 
 FORMATS = ("jsonl", "md", "html", "ipynb", "openai", "parquet")
-_SINGLE = ("md", "html", "ipynb")
+_ONE_THREAD_FORMATS = ("md", "html", "ipynb")
 
 
 @dataclass(frozen=True, repr=False)
 class Exported:
-    """`skipped` counts what the format cannot hold, by reason."""
+    """What an export wrote. `skipped` counts what the format cannot hold, by reason."""
 
     path: Path
     format: str
@@ -64,6 +64,7 @@ def export(
 
 
 def _check(target: Path, form: str, count: int, branches: Sequence[str]) -> None:
+    """Raise UsageError if the options do not fit the format, or the target must not be overwritten."""
     if form not in FORMATS:
         raise UsageError(
             f"{form or target.name!r} is not a format. "
@@ -71,7 +72,7 @@ def _check(target: Path, form: str, count: int, branches: Sequence[str]) -> None
         )
     if not count:
         raise UsageError("There is no thread to export. `axon threads` lists them.")
-    if count > 1 and form in _SINGLE:
+    if count > 1 and form in _ONE_THREAD_FORMATS:
         raise UsageError(f"The {form} format holds one thread. Export each, or use jsonl, openai or parquet.")
     if branches and form == "jsonl":
         raise UsageError("The lossless format holds every branch. Leave out --branch, or use another format.")
@@ -93,6 +94,7 @@ def _snapshots(handles: list[Thread], branches: Sequence[str]) -> Iterator[Snaps
 
 
 def _text(thread: Snapshot, form: str, skipped: Counter[str]) -> str:
+    """Render one thread in a text format. What it cannot hold is counted in `skipped`."""
     if form == "ipynb":
         from axon_nb.interop.writers.notebook import notebook
 

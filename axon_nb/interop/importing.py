@@ -17,10 +17,10 @@ from axon_nb.interop import loading, lossless
 from axon_nb.interop.loading import Report
 from axon_nb.interop.readers import apps, datasets, messages
 from axon_nb.interop.readers.json_records import MAX_RECORD, BadInput, Records
-from axon_nb.interop.readers.messages import Conversation, Reading
+from axon_nb.interop.readers.messages import Conversation, ImportContext
 from axon_nb.store import connect
 
-FORMATS: dict[str, tuple[str, Callable[[Json, Reading], Conversation]]] = {
+FORMATS: dict[str, tuple[str, Callable[[Json, ImportContext], Conversation]]] = {
     "mapping": ("ChatGPT", apps.chatgpt),
     "chat_messages": ("Claude", apps.claude),
     "message_tree_id": ("OASST", apps.oasst),
@@ -47,11 +47,13 @@ def import_file(
     store, project, author = connect(settings.store()), current_project(), settings.author()
     name = "".join(filter(str.isprintable, source.resolve().name.lstrip(".").partition(".")[0]))[:150]
     report, formats = Report(""), dict[str, None]()
-    reading = Reading(name.strip(), clean(author), stamp(now()), report.skipped)
-    shown: Json = {"unit": " threads", "leave": False, "delay": 1, "disable": not progress}
+    context = ImportContext(name.strip(), clean(author), stamp(now()), report.skipped)
+    bar_options: Json = {"unit": " threads", "leave": False, "delay": 1, "disable": not progress}
     with tempfile.TemporaryFile(prefix="axon-") as spool, ThreadPoolExecutor() as pool:
         sizes, total = [], 0
-        for batch in loading.batches(tqdm(_read(Records(source), reading, formats), "Reading", **shown)):
+        for batch in loading.batches(
+            tqdm(_read_threads(Records(source), context, formats), "Reading", **bar_options)
+        ):
             if not total:  # the store opens while the rest is read; a fault shows when it is used
                 pool.submit(store.query, "SELECT 1")
             total += len(batch)
@@ -64,7 +66,7 @@ def import_file(
                 ) from None
         spool.seek(0)
         batched = (marshal.loads(spool.read(size)) for size in sizes)
-        with tqdm(desc="Storing", total=total, **shown) as bar:
+        with tqdm(desc="Storing", total=total, **bar_options) as bar:
             for loaded in loading.load(store, project, batched, restore, trust):
                 report.add(loaded)
                 bar.update(len(loaded["threads"]))
@@ -72,15 +74,16 @@ def import_file(
     return report
 
 
-def _read(records: Records, reading: Reading, formats: dict[str, None]) -> Iterator[Json]:
-    own = lossless.Reader()
+def _read_threads(records: Records, context: ImportContext, formats: dict[str, None]) -> Iterator[Json]:
+    """Yield a packed thread for each conversation, and add the name of each format met to `formats`."""
+    own_reader = lossless.ExportReader()
     try:
-        for reading.number, record in enumerate(records, 1):
-            if parcel := _parcel(record, own, reading, formats):
-                if loading.size(parcel) > MAX_RECORD:
+        for context.number, record in enumerate(records, 1):
+            if packed := _read_record(record, own_reader, context, formats):
+                if loading.size(packed) > MAX_RECORD:
                     raise BadInput(f"has a thread of over {MAX_RECORD:,} characters")
-                yield parcel
-        if own.facts:
+                yield packed
+        if own_reader.facts:
             raise BadInput("is cut short")
     except BadInput as error:
         raise UsageError(
@@ -90,7 +93,10 @@ def _read(records: Records, reading: Reading, formats: dict[str, None]) -> Itera
         raise UsageError(f"{records.name} holds no conversations. Give an export from {_KNOWN}.")
 
 
-def _parcel(record: Json, own: lossless.Reader, reading: Reading, formats: dict[str, None]) -> Json | None:
+def _read_record(
+    record: Json, own_reader: lossless.ExportReader, context: ImportContext, formats: dict[str, None]
+) -> Json | None:
+    """Read one record with its format's reader. Returns a packed thread, if it completes one."""
     keys = record if isinstance(record, dict) else {}
     is_own = str(keys.get("type")).startswith(lossless.PREFIX)
     name, read = ("axon_nb", None) if is_own else next((FORMATS[k] for k in FORMATS if k in keys), ("", None))
@@ -98,7 +104,7 @@ def _parcel(record: Json, own: lossless.Reader, reading: Reading, formats: dict[
         raise BadInput(f"is not a conversation from {_KNOWN}")
     formats[name] = None
     try:
-        return messages.thread(read(record, reading), reading) if read else own.read(record)
+        return messages.pack_conversation(read(record, context), context) if read else own_reader.read(record)
     except _MALFORMED as error:
         cause = f"lacks {error}" if isinstance(error, KeyError) else "has a value of the wrong kind"
         raise BadInput(f"begins a record in {name}'s format that {cause}") from None

@@ -1,4 +1,7 @@
-"""Threads on their way into a store, and the account of what became of them."""
+"""Storing threads in batches, for import and copy, and reporting the result.
+
+Threads come packed, in the form that `store.ops.transfer` describes.
+"""
 
 import json
 from collections import Counter
@@ -19,14 +22,15 @@ BATCH_ROWS, BATCH_CHARACTERS = 15_000, 8_000_000
 """About how much one transaction takes, which is how long other writers wait."""
 
 RESTART_AFTER = 12
-"""Batches. DuckDB keeps what it has written in memory, and lets it go only when the store is closed."""
+"""The batches after which the store is closed, since DuckDB keeps what it wrote in memory until then."""
 
 
 @dataclass(repr=False)
 class Report:
-    """`skipped` counts what was left out, by reason, and `notices` what was changed.
+    """What an import or copy did.
 
-    `first` is the id of the first thread.
+    `skipped` counts what was left out, by reason, and `notices` what was changed. `first` is the id of the
+    first thread.
     """
 
     what: str
@@ -39,6 +43,7 @@ class Report:
     notices: Counter[str] = field(default_factory=Counter)
 
     def add(self, loaded: Json) -> None:
+        """Count in the result of one batch."""
         self.skipped += Counter(loaded["skipped"])
         self.notices += Counter(loaded["notices"])
         for thread_id, is_new, turns in loaded["threads"]:
@@ -59,7 +64,7 @@ class Report:
 def load(
     store: Store, project: Project, batched: Iterable[list[Json]], restore: bool, trust: bool
 ) -> Iterator[Json]:
-    """Store each batch in one transaction, and give what became of it. The next is made ready meanwhile."""
+    """Store each batch in one transaction, and yield its result. The next one is encoded meanwhile."""
     where = project._asdict(), settings.author()
     sends = (store.prepare(transfer.load, *where, batch, restore, trust) for batch in batched)
     with ThreadPoolExecutor(1) as pool:  # only this thread can be interrupted, so it is the one that sends
@@ -72,11 +77,12 @@ def load(
 
 
 def left_out(skipped: Counter[str]) -> list[str]:
+    """Return a line of a report for each reason why something was skipped."""
     return [f"Left out {reason}: {n:,}" for reason, n in skipped.most_common() if n]
 
 
-def parcel(thread: Json, turns: list[Json], blobs: dict[str, str] | None = None) -> Json:
-    """`thread` is {id, name, meta, created, updated, branches}, and `turns` are in their JSON form."""
+def pack_thread(thread: Json, turns: list[Json], blobs: dict[str, str] | None = None) -> Json:
+    """Build a packed thread from `thread`, {id, name, meta, created, updated, branches}, and JSON turns."""
     return thread | {
         "meta": json.dumps(thread["meta"]),
         "deleted": False,
@@ -87,24 +93,24 @@ def parcel(thread: Json, turns: list[Json], blobs: dict[str, str] | None = None)
     }
 
 
-def size(parcel: Json) -> int:
-    """About how many characters it holds."""
-    texts = sum(len(row[ENTRY.TEXT]) + len(row[ENTRY.DATA]) for rows in parcel["entries"] for row in rows)
-    settings = sum(len(row[TURN.SETTINGS]) + len(row[TURN.META]) for row in parcel["turns"])
-    return texts + settings + sum(len(encoded or "") for encoded in parcel["blobs"].values())
+def size(packed: Json) -> int:
+    """Return about how many characters a packed thread holds."""
+    texts = sum(len(row[ENTRY.TEXT]) + len(row[ENTRY.DATA]) for rows in packed["entries"] for row in rows)
+    settings = sum(len(row[TURN.SETTINGS]) + len(row[TURN.META]) for row in packed["turns"])
+    return texts + settings + sum(len(encoded or "") for encoded in packed["blobs"].values())
 
 
-def batches(parcels: Iterable[Json]) -> Iterator[list[Json]]:
-    """Whole threads, so that a transaction never holds half of one, and none twice."""
+def batches(packed_threads: Iterable[Json]) -> Iterator[list[Json]]:
+    """Group threads into batches of a bounded size. None is split, and none is in one batch twice."""
     batch: dict[str, Json] = {}
     rows = characters = 0
-    for each in parcels:
-        apart = each["id"] in batch or each["name"] == LIBRARY  # two libraries become one thread
+    for packed in packed_threads:
+        apart = packed["id"] in batch or packed["name"] == LIBRARY  # two libraries become one thread
         if (batch and apart) or rows > BATCH_ROWS or characters > BATCH_CHARACTERS:
             yield list(batch.values())
             batch, rows, characters = {}, 0, 0
-        batch[each["id"]] = each
-        rows += 2 + len(each["turns"]) + sum(map(len, each["entries"]))
-        characters += size(each)
+        batch[packed["id"]] = packed
+        rows += 2 + len(packed["turns"]) + sum(map(len, packed["entries"]))
+        characters += size(packed)
     if batch:
         yield list(batch.values())

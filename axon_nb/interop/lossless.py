@@ -1,4 +1,4 @@
-"""Our own JSON Lines, both ways. docs/export-format.md describes it."""
+"""Writing and reading axon_nb's own export format, JSON Lines. docs/export-format.md describes it."""
 
 import base64
 import hashlib
@@ -13,14 +13,14 @@ from axon_nb.core.tree import MAIN, checked_name
 from axon_nb.core.turns import Json, clean
 from axon_nb.interop import loading
 from axon_nb.interop.readers.json_records import MAX_RECORD, BadInput
-from axon_nb.interop.readers.messages import when
+from axon_nb.interop.readers.messages import stored_time
 from axon_nb.interop.snapshots import Snapshot
 from axon_nb.store.ops import turns
 from axon_nb.store.rows import blobs_of
 
 PREFIX = "axon."
 VERSIONS = {"thread": 1, "blob": 1, "turn": 1, "end": 1}
-"""The record types, and the newest version of each. `Reader` has a method for every type."""
+"""The record types, and the newest version of each. `ExportReader` has a method for every type."""
 
 MAX_DEPTH = 100
 _STAMP = re.compile(r"\d{4}-\d\d-\d\dT\d\d:\d\d:\d\d\.\d{6}\+00:00")
@@ -29,6 +29,8 @@ _PURPOSES = {"rating": "rating", "eval": "rubric"}
 
 
 def write(thread: Snapshot) -> Iterator[Json]:
+    """Yield one thread's records: the thread, each turn after the blobs that it uses, and an end."""
+
     def record(kind: str, fields: Json) -> Json:
         return {"type": PREFIX + kind, "version": VERSIONS[kind], **fields}
 
@@ -44,8 +46,11 @@ def write(thread: Snapshot) -> Iterator[Json]:
     yield record("end", {"records": 1 + len(written) + len(thread.turns)})
 
 
-class Reader:
-    """Takes records in order, and gives a parcel at the end of each thread. It trusts none of them."""
+class ExportReader:
+    """Checks the records of an export, which may come from anyone, and packs them into threads.
+
+    `facts` describes the thread that is being read, and is empty between threads.
+    """
 
     def __init__(self) -> None:
         self.facts: Json = {}
@@ -60,6 +65,7 @@ class Reader:
         return shapes
 
     def read(self, record: Json) -> Json | None:
+        """Take the next record. Returns a packed thread if it ends one. Raises BadInput if it is wrong."""
         kind, version = record["type"].removeprefix(PREFIX), record["version"]
         if type(version) is not int or version < 1:
             raise BadInput("has a version that is not a whole number")
@@ -72,20 +78,20 @@ class Reader:
             raise BadInput("is out of place: a thread's first or last record is missing")
         if self._size > MAX_RECORD:
             raise BadInput(f"is in a thread of over {MAX_RECORD:,} characters")
-        parcel: Json | None = getattr(self, f"_{kind}")(record)
+        packed: Json | None = getattr(self, f"_{kind}")(record)
         self._count += 1
-        return parcel
+        return packed
 
     def _thread(self, record: Json) -> None:
-        _check(self._shapes.THREAD, record)
+        _check_shape(self._shapes.THREAD, record)
         try:
             branches = {checked_name(name, "branch"): tip for name, tip in record["branches"].items()}
             name = checked_name(record["name"], "thread")
         except UsageError:
             raise BadInput("has a name that no thread or branch can have") from None
-        created, updated = _time(record["created"]), _time(record["updated"])
+        created, updated = _stored_time(record["created"]), _stored_time(record["updated"])
         self.facts = {"id": record["id"], "name": name, "created": created, "updated": updated}
-        self.facts |= {"meta": _shallow(record["meta"]), "branches": {MAIN: None} | branches}
+        self.facts |= {"meta": _check_depth(record["meta"]), "branches": {MAIN: None} | branches}
         self._turns, self._blobs, self._count, self._size = {}, {}, 0, 0
 
     def _blob(self, record: Json) -> None:
@@ -95,27 +101,28 @@ class Reader:
         self._size += len(record["base64"])
 
     def _turn(self, turn: Json) -> None:
-        _check(self._shapes.TURN, turn)
+        _check_shape(self._shapes.TURN, turn)
         if turn["id"] in self._turns or not (turn["parent_id"] is None or turn["parent_id"] in self._turns):
             raise BadInput("has a turn that is there twice, or comes before its parent")
         if turn["entries"] and turn["status"] in ("redacted", "placeholder"):
             raise BadInput(f"has entries in a {turn['status']} turn")
-        meta = _shallow(turn["meta"])
+        meta = _check_depth(turn["meta"])
         if (key := _PURPOSES.get(meta.get("purpose"))) and not (key in meta and turn["entries"]):
             raise BadInput(f"has a review that lacks its {key} or its entry")
-        _shallow(turn["settings"])
+        _check_depth(turn["settings"])
         for entry in turn["entries"]:
             if entry["data"]:
-                self._data(entry)
+                self._check_data(entry)
             entry["text"], entry["author"] = clean(entry["text"]), clean(entry["author"])
-            entry["time"] = _time(entry["time"])
+            entry["time"] = _stored_time(entry["time"])
             self._size += len(entry["text"])
         turn["author"], turn["model"] = clean(turn["author"]), turn["model"] and clean(turn["model"])
-        turn["time"], turn["committed"] = _time(turn["time"]), _time(turn["committed"])
+        turn["time"], turn["committed"] = _stored_time(turn["time"]), _stored_time(turn["committed"])
         self._turns[turn["id"]] = turn
 
-    def _data(self, entry: Json) -> None:
-        data = _shallow(entry["data"])
+    def _check_data(self, entry: Json) -> None:
+        """Check that an entry's data is consistent, and that the file has its blobs."""
+        data = _check_depth(entry["data"])
         used = {
             data.get("blob"),
             *(file.get(key) for file in data.get("files", ()) for key in ("blob", "text")),
@@ -135,10 +142,11 @@ class Reader:
         if record["records"] != self._count or not tips <= self._turns.keys():
             raise BadInput("ends a thread that lacks some of its records")
         facts, self.facts, self._size = self.facts, {}, 0
-        return loading.parcel(facts, list(self._turns.values()), self._blobs)
+        return loading.pack_thread(facts, list(self._turns.values()), self._blobs)
 
 
-def _check(shape: Any, record: Json) -> None:
+def _check_shape(shape: Any, record: Json) -> None:
+    """Raise BadInput, with the first wrong field, unless the record passes a validator from `shapes`."""
     try:
         shape.validate_python(record, strict=True)
     except ValueError as error:
@@ -149,17 +157,18 @@ def _check(shape: Any, record: Json) -> None:
         ) from None
 
 
-def _time(value: str) -> str:
+def _stored_time(value: str) -> str:
     if _STAMP.fullmatch(value) and datetime.fromisoformat(value):
         return value
-    if not (time := when(value)):
+    if not (time := stored_time(value)):
         raise BadInput("lacks a time")
     return time
 
 
-def _shallow(value: Any, depth: int = 0) -> Any:
+def _check_depth(value: Any, depth: int = 0) -> Any:
+    """Return the JSON value, or raise BadInput if it is nested too deeply."""
     if depth > MAX_DEPTH:
         raise BadInput(f"has data that is nested over {MAX_DEPTH} deep")
     for inner in value.values() if isinstance(value, dict) else value if isinstance(value, list) else ():
-        _shallow(inner, depth + 1)
+        _check_depth(inner, depth + 1)
     return value

@@ -92,19 +92,19 @@ class ItemData(Data, total=False):
     pinned: list[Annotated[str, AfterValidator(_mention)]]
 
 
-class Said(TypedDict):
+class EntryFields(TypedDict):
     id: Id
     text: str
     author: str
     time: str
 
 
-class Message(Said):
+class Message(EntryFields):
     kind: Literal["user", "thinking", "assistant", "tool_call", "tool_result", "note", "error"]
     data: Data
 
 
-class Version(Said):
+class Version(EntryFields):
     kind: Literal["artifact"]
     data: ItemData
 

@@ -12,21 +12,24 @@ from axon_nb.store import Store
 from axon_nb.store.mirror import ThreadCache
 
 
-class Stretch(NamedTuple):
-    """The turns of a branch that no earlier branch has. They follow the turn `after`."""
+class BranchTurns(NamedTuple):
+    """The turns of the branch `name` that no earlier branch has. They follow the turn `after`."""
 
-    branch: str
+    name: str
     after: str | None
     turns: list[Turn]
 
 
 class Snapshot:
-    """`facts` is {id, name, meta, created, updated}. With `only`, it is limited to those branches."""
+    """A thread with all its turns in memory. With `only`, it is limited to those branches.
+
+    `facts` is {id, name, meta, created, updated}.
+    """
 
     def __init__(self, store: Store, facts: Json, only: Sequence[str] = ()) -> None:
-        mirror = ThreadCache(store, facts["id"], facts["name"])  # of its own, so that the turns are let go
-        self.store, self.facts, self.name, self.tree = store, facts, facts["name"], mirror.refresh()
-        self._load = mirror.blob
+        cache = ThreadCache(store, facts["id"], facts["name"])  # of its own, so that the turns are let go
+        self.store, self.facts, self.name, self.tree = store, facts, facts["name"], cache.refresh()
+        self._load = cache.blob
         tips = self.tree.branches
         for name in set(only) - tips.keys():
             raise UsageError(f"Thread {self.name!r} has no branch {name!r}.{suggest(name, tips)}")
@@ -36,12 +39,14 @@ class Snapshot:
         beside = (node for node in self.tree.nodes.values() if node.batch)
         wanted |= {node.id for node in beside if node.parent_id in wanted}
         ids = [turn for turn in self.tree.nodes if not only or turn in wanted]
-        self.turns = dict(zip(ids, mirror.turns(ids), strict=True))
+        self.turns = dict(zip(ids, cache.turns(ids), strict=True))
 
     def line(self, branch: str) -> list[Turn]:
+        """Return a branch's turns, from the root to its tip."""
         return [self.turns[turn] for turn in self.tree.path(self.branches[branch])]
 
-    def stretches(self) -> Iterator[Stretch]:
+    def by_branch(self) -> Iterator[BranchTurns]:
+        """Yield each branch, `main` first, with the turns that no earlier branch has."""
         seen: set[str] = set()
         for name, tip in self.branches.items():
             turns = []
@@ -49,18 +54,19 @@ class Snapshot:
                 seen.add(tip)
                 turns.append(self.turns[tip])
                 tip = turns[-1].parent_id
-            yield Stretch(name, tip, turns[::-1])
+            yield BranchTurns(name, tip, turns[::-1])
 
-    def aside(self) -> list[Turn]:
+    def off_branch(self) -> list[Turn]:
         """The turns on no branch: unfinished ones, summaries, reviews, and the rows of `map`."""
-        held = {turn.id for stretch in self.stretches() for turn in stretch.turns}
+        held = {turn.id for branch in self.by_branch() for turn in branch.turns}
         return [turn for turn in self.turns.values() if turn.id not in held]
 
     def item(self, turn: Turn, entry: Entry) -> Item:
+        """Return the Item for an entry that is a version of one."""
         return Item(entry, turn.id, self.name, self.facts["id"], self._load)
 
     def purpose(self, turn: Turn) -> str:
-        """What a turn beside the line is, in words."""
+        """Describe a summary, review or row of `map`, and where it is. Other turns give ""."""
         if not turn.batch:
             return ""
         kind = SUMMARY if turn.request_hash == SUMMARY else turn.meta.get("purpose", "row of map")
@@ -68,7 +74,7 @@ class Snapshot:
         where = f"turn {self.turns[turn.parent_id].public_id[:8]}" if turn.parent_id else "the start"
         return f"{kind.capitalize()}{f' ({detail})' if detail else ''}, at {where}."
 
-    def origin(self, stretch: Stretch) -> str:
-        """Where a branch leaves those before it, in words."""
-        where = f"turn {self.turns[stretch.after].public_id[:8]}" if stretch.after else "the start"
-        return f"From {where}." if stretch.turns else f"At {where}."
+    def origin(self, branch: BranchTurns) -> str:
+        """Describe where a branch leaves those before it, as in "From turn 1a2b3c4d"."""
+        where = f"turn {self.turns[branch.after].public_id[:8]}" if branch.after else "the start"
+        return f"From {where}." if branch.turns else f"At {where}."

@@ -117,9 +117,7 @@ def _receipt(
     )
 
 
-_mirrors: dict[
-    tuple[int, str, str], ThreadCache
-] = {}  # by process id too, for forks
+_mirrors: dict[tuple[int, str, str], ThreadCache] = {}  # by process id too, for forks
 
 
 def of(location: str, thread_id: str, name: str) -> ThreadCache:

@@ -1,1 +1,4 @@
-"""HTML and text for turns, timelines and diffs."""
+"""HTML and text for turns, timelines, diffs and items.
+
+The interactive views are in `live`.
+"""

@@ -16,21 +16,30 @@ MAX_ROWS = 100
 MAX_COLUMNS = 50
 MAX_SLIDES = 500
 
-# What content of the wrong shape gives. KeyError is also bytes that the store lacks.
-DAMAGE = (UsageError, ValueError, LookupError, TypeError, AttributeError, RecursionError, OverflowError)
+# What rendering malformed content can raise. KeyError also means that the store lacks an item's bytes.
+CONTENT_ERRORS = (
+    UsageError,
+    ValueError,
+    LookupError,
+    TypeError,
+    AttributeError,
+    RecursionError,
+    OverflowError,
+)
 SVG = "image/svg+xml"
 
 
 def html(item: Item) -> str:
-    """All of its content, for use inside `page.page`."""
+    """Render an item's whole content, for use inside `page.page`. Damaged content gives a notice."""
     try:
         return _RENDERERS.get(item.kind, _plain)(item)
-    except DAMAGE:
+    except CONTENT_ERRORS:
         message = f"This {item.kind} is damaged, or its content is not in this store, so it cannot be drawn."
         return f'<p class="ax-notice">{message}</p>{item.text and _source(item)}'
 
 
 def facts(item: Item) -> str:
+    """Describe an item in one line: its kind, version, state, scope and agent."""
     data = item.entry.data
     scope = "" if item.scope == "project" else f"{item.scope} scope"
     agent = f"agent {data['agent']}" if data.get("agent") else ""
@@ -38,54 +47,56 @@ def facts(item: Item) -> str:
 
 
 def size(item: Item) -> int:
+    """Return an item's size in bytes, or 0 if the store lacks them."""
     try:
         return len(item.data)
     except KeyError:
         return 0
 
 
-def _withheld(item: Item) -> str:
-    """Why a cell's output and recording leave the content out, if they do."""
+def _why_withheld(item: Item) -> str:
+    """Return why a cell's output and recording leave the content out, or "" if they do not."""
     if "participant" in item.entry.data:  # it may hold a variable's value
         return "saved in the library, not in this notebook"
-    return _too_large(item)
+    return _why_too_large(item)
 
 
-def _too_large(item: Item) -> str:
+def _why_too_large(item: Item) -> str:
     if (found := size(item)) <= MAX_ARTIFACT:
         return ""
     return f"{found / 1e6:.1f} MB, so it is in the library and not in this notebook"
 
 
 def named(item: Item) -> str:
-    """A turn's artifact, for a terminal."""
-    return f"[{words.line(f'Artifact: {item.name}', facts(item), _withheld(item))}]"
+    """Describe a turn's artifact in one line, for a terminal."""
+    return f"[{words.line(f'Artifact: {item.name}', facts(item), _why_withheld(item))}]"
 
 
 def output(item: Item) -> str:
-    """A turn's artifact in a cell's output, which shows exactly what the recording holds."""
-    return _card(item, _withheld(item))
+    """Render a turn's artifact for a cell's output, which shows exactly what the recording holds."""
+    return _framed(item, _why_withheld(item))
 
 
 def shown(item: Item) -> Bundle:
-    """An item that the user asked to see."""
+    """Render an item that the user asked to see."""
     head = words.line(item.name, facts(item), "" if item.thread == LIBRARY else f"thread {item.thread}")
     try:
         text = str(item)
     except UsageError:
         text = item.text
-    return bundle(f"{head}\n{words.clip(text, MAX_ARTIFACT)}", _card(item, _too_large(item)))
+    return bundle(f"{head}\n{words.clip(text, MAX_ARTIFACT)}", _framed(item, _why_too_large(item)))
 
 
-def _card(item: Item, withheld: str) -> str:
+def _framed(item: Item, withheld: str) -> str:
+    """Render an item under its heading, or only the heading if `withheld` gives a reason."""
     head = f"<b>{escape(item.name)}</b> {small(words.line(facts(item), withheld))}"
     if withheld:
         return f"<p>{head}</p>"
-    return f'<section class="ax-made"><header>{head}</header>{described(item)}{html(item)}</section>'
+    return f'<section class="ax-made"><header>{head}</header>{description_html(item)}{html(item)}</section>'
 
 
-def described(item: Item) -> str:
-    """Its description, unless that only repeats the content."""
+def description_html(item: Item) -> str:
+    """Render an item's description, unless that only repeats the content."""
     own = item.description and item.kind not in ("memory", "rubric")
     return f"<p>{small(item.description)}</p>" if own else ""
 
@@ -123,7 +134,7 @@ def _table(item: Item) -> str:
 
 
 def _picture(address: str, name: str) -> str:
-    """In an <img>, an SVG can neither run a script nor load anything."""
+    """Make an <img>, in which an SVG can neither run a script nor load anything."""
     return f'<img class="ax-picture" alt="{escape(name)}" src="{address}">'
 
 
@@ -141,7 +152,7 @@ def _map(item: Item) -> str:
 
 
 def _slides(item: Item) -> str:
-    """The browser's own scrolling moves between slides, so the deck needs no script."""
+    """Render Markdown as slides, split at `---`. The browser's scrolling moves them, with no script."""
     slides = [""]
     for piece, is_code in spans(item.text):
         first, *others = [piece] if is_code else re.split(r"(?m)^---+[ \t\r]*$", piece)
@@ -193,7 +204,7 @@ _RENDERERS: dict[str, Callable[[Item], str]] = {
 
 
 def listing(items: Sequence[Item], more: str) -> Bundle:
-    """A page of the library where nothing can be clicked."""
+    """Render items as a static table, with the note `more` under it."""
     columns = ("name", "kind", "version", "scope", "state", "thread", "description")
     rows = [
         (

@@ -1,4 +1,4 @@
-"""Changed words, and what two lines came to: their artifacts, and a model's scores for their last turns."""
+"""Parts of a diff's view: changed words, changed artifacts, and a model's scores for the two lines."""
 
 from collections.abc import Callable, Iterator, Sequence
 from typing import TYPE_CHECKING, NamedTuple
@@ -27,17 +27,20 @@ _TAGS = {"same": "{}", "delete": "<del>{}</del>", "insert": "<ins>{}</ins>"}
 
 
 def paint(color: bool, code: int, content: str) -> str:
+    """Make text safe for a terminal, and give it the colour or style `code` if `color` is on."""
     # Line by line, since pagers reset the colour at each.
     lines = words.plain(content).split("\n")
     return "\n".join(f"\x1b[{code}m{line}\x1b[0m" if color and code and line else line for line in lines)
 
 
 def marked_text(spans: Sequence[Span], color: bool) -> str:
-    """Removed words are shown as [-so-] and added ones as {+so+}, as in git."""
+    """Render spans for a terminal. Removed words are shown as [-so-] and added ones as {+so+}, as in git."""
     return "".join(paint(color, _CODES[op], _SIGNS[op].format(content)) for op, content in spans)
 
 
-def marked(spans: Sequence[Span], inline: bool, block: Callable[[str], str] = wrapped) -> str:
+def marked_html(spans: Sequence[Span], inline: bool, block: Callable[[str], str] = wrapped) -> str:
+    """Render spans with <del> and <ins>, in two columns or `inline`. `block` wraps each side."""
+
     def side(hidden: str) -> str:
         markup = "".join(_TAGS[op].format(escape(content)) for op, content in spans if op != hidden)
         return markup and block(markup)
@@ -45,8 +48,8 @@ def marked(spans: Sequence[Span], inline: bool, block: Callable[[str], str] = wr
     return side("") if inline else columns(side("insert"), side("delete"))
 
 
-def bounded(spans: Sequence[Span], limit: int) -> Sequence[Span]:
-    """Long kept stretches give way first, so that the changes show."""
+def shortened(spans: Sequence[Span], limit: int) -> Sequence[Span]:
+    """Cut spans to about `limit` characters. Long unchanged text goes first, so that the changes show."""
     if sum(len(content) for _, content in spans) <= limit:
         return spans
     shown: list[Span] = []
@@ -61,7 +64,7 @@ def bounded(spans: Sequence[Span], limit: int) -> Sequence[Span]:
 
 
 class Change(NamedTuple):
-    """Two versions of an item. A line that lacks it has None."""
+    """Two versions of an item, to compare. One is None if its line lacks the item."""
 
     old: Entry | None
     new: Entry | None
@@ -88,7 +91,7 @@ class Change(NamedTuple):
         old, new = _content(self.old), _content(self.new)
         if old and new and max(len(old), len(new)) > MAX_COMPARED:
             return [("same", f"Over {MAX_COMPARED:,} characters: export the versions to compare them.")]
-        return bounded(diff.words(old, new), self.limit)
+        return shortened(diff.words(old, new), self.limit)
 
     def text(self, color: bool) -> str:
         head = paint(color, CYAN, f"{self.title} ({self.facts})")
@@ -96,7 +99,7 @@ class Change(NamedTuple):
 
     def html(self, inline: bool) -> str:
         head = f"<b>{escape(self.title)}</b> {small(self.facts)}"
-        return _section(head, marked(self.spans(), inline), lone=not (self.old and self.new))
+        return _section(head, marked_html(self.spans(), inline), lone=not (self.old and self.new))
 
 
 def _content(entry: Entry | None) -> str:
@@ -105,8 +108,8 @@ def _content(entry: Entry | None) -> str:
     return entry.text if entry else ""
 
 
-def _artifacts(found: Diff) -> tuple[list[Change], str]:
-    """Those that the lines leave different, and a note of any that are left out."""
+def _changed_artifacts(found: Diff) -> tuple[list[Change], str]:
+    """Return the artifacts that differ at the lines' ends, and a note if some are left out."""
     old, new = (
         items.latest(t for t in side.turns if t.status == "complete") for side in (found.left, found.right)
     )
@@ -116,49 +119,51 @@ def _artifacts(found: Diff) -> tuple[list[Change], str]:
     return changes[:MAX_ARTIFACTS], f"{words.count(more, 'more artifact')} not shown" if more > 0 else ""
 
 
-def _rubrics(scores: Scores) -> Iterator[tuple[str, list["Evaluation | None"]]]:
+def _scores_by_rubric(scores: Scores) -> Iterator[tuple[str, list["Evaluation | None"]]]:
     """Each rubric and grading model, with each side's evaluation."""
-    sides = [{(each.rubric, each.model): each for each in side} for side in scores]
+    sides = [{(evaluation.rubric, evaluation.model): evaluation for evaluation in side} for side in scores]
     for rubric, model in dict.fromkeys(key for side in sides for key in side):
         yield f"{rubric}, by {model}", [side.get((rubric, model)) for side in sides]
 
 
 def text(found: Diff, color: bool, scores: Scores) -> list[str]:
-    changes, more = _artifacts(found)
+    """Render a diff's artifacts and scores, as lines for a terminal."""
+    changes, more = _changed_artifacts(found)
     out = [f"\nArtifact {change.text(color)}" for change in changes]
     if more:
         out.append(more)
-    for title, sides in _rubrics(scores):
+    for title, sides in _scores_by_rubric(scores):
         out.append("\n" + paint(color, CYAN, f"[model-scored] {title}"))
-        for sign, line, each in zip("-+", (found.left, found.right), sides, strict=True):
-            out.append(words.plain(f"{sign} {line.label}: {_mean(each)}"))
-            for name, score in each.scores.items() if each else ():
+        for sign, line, evaluation in zip("-+", (found.left, found.right), sides, strict=True):
+            out.append(words.plain(f"{sign} {line.label}: {_mean(evaluation)}"))
+            for name, score in evaluation.scores.items() if evaluation else ():
                 out.append(words.plain(f"    {name} {score.score}: {score.reason}"))
     return out
 
 
 def html(found: Diff, inline: bool, scores: Scores) -> str:
+    """Render a diff's scores and artifacts, for use inside `page.page`."""
     out = [
-        _section(f"{badges(['model-scored'])}<b>{escape(title)}</b>", columns(*map(_scored, sides)))
-        for title, sides in _rubrics(scores)
+        _section(f"{badges(['model-scored'])}<b>{escape(title)}</b>", columns(*map(_evaluation_html, sides)))
+        for title, sides in _scores_by_rubric(scores)
     ]
-    changes, more = _artifacts(found)
+    changes, more = _changed_artifacts(found)
     if changes:
         body = "".join(change.html(inline) for change in changes) + (more and small(more))
         out.append(f"<div>{small('Artifacts, as each line leaves them')}</div>{body}")
     return "".join(out)
 
 
-def _mean(each: "Evaluation | None") -> str:
-    return f"{each.mean:.2g} of 5" if each else "not scored"
+def _mean(evaluation: "Evaluation | None") -> str:
+    return f"{evaluation.mean:.2g} of 5" if evaluation else "not scored"
 
 
-def _scored(each: "Evaluation | None") -> str:
+def _evaluation_html(evaluation: "Evaluation | None") -> str:
     reasons = (
         f"<div><b>{score.score}</b> {escape(name)} {small(score.reason)}</div>"
-        for name, score in (each.scores.items() if each else ())
+        for name, score in (evaluation.scores.items() if evaluation else ())
     )
-    return f"<div><b>{_mean(each)}</b></div>{''.join(reasons)}"
+    return f"<div><b>{_mean(evaluation)}</b></div>{''.join(reasons)}"
 
 
 def _section(head: str, body: str, lone: bool = False) -> str:

@@ -36,7 +36,10 @@ _CLASSES = {
 
 
 def block(source: str, language: str = "") -> str:
-    """A block of code. It is left uncoloured if it is very long or in another language."""
+    """Render a block of code.
+
+    It is left uncoloured if it is very long or its language is not in LANGUAGES.
+    """
     source, language = source.removesuffix("\n"), language.lower()
     is_long = len(source) > MAX_LENGTH or max(map(len, source.split("\n"))) > MAX_LINE
     if is_long or not LANGUAGES.fullmatch(language):

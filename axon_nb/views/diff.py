@@ -25,34 +25,37 @@ def bundle(diff: Diff, scores: changes.Scores = ()) -> page.Bundle:
 
 
 def text(diff: Diff, color: bool, scores: changes.Scores = ()) -> str:
+    """Render a diff for a terminal, with colour codes if `color`."""
     paint = partial(changes.paint, color)
     out = [
         paint(RED, f"--- {_name(diff.left)}  {words.totals(diff.left.turns)}"),
         paint(GREEN, f"+++ {_name(diff.right)}  {words.totals(diff.right.turns)}"),
-        paint(DIM, words.line(_history(diff), counts(diff))),
+        paint(DIM, words.line(_shared_history(diff), counts(diff))),
     ]
-    for pair in _runs(diff):
+    for pair in _changes_and_same_runs(diff):
         if not isinstance(pair, Pair):
             out += ["", paint(DIM, f"= {words.count(len(pair), 'identical turn')}")]
             continue
         head = f"{_SIGNS[pair.status]} {pair.status} {words.flags(_marks(pair))}{_ids(pair)}"
         out += ["", paint(CYAN, head)]
-        out += [paint(DIM, f"  {fact}") for fact in _facts(pair)]
+        out += [paint(DIM, f"  {fact}") for fact in _field_changes(pair)]
         for kind, spans in pair.texts.items():
-            marked = changes.marked_text(_bounded(kind, spans), color)
+            marked = changes.marked_text(_shortened(kind, spans), color)
             out.append(f"  {paint(BOLD, parts.LABELS[kind] + ':')} " + marked.replace("\n", "\n    "))
     return "\n".join([*out, *changes.text(diff, color, scores)])
 
 
 def html(diff: Diff, inline: bool = False, scores: changes.Scores = ()) -> str:
+    """Render a whole diff, side by side or `inline`."""
     everything = range(len(diff.pairs) + 1)
     return page.page(f"<p>{small(counts(diff))}</p>{body(diff, inline, everything, scores)}")
 
 
 def body(diff: Diff, inline: bool, shown: range, scores: changes.Scores = ()) -> str:
-    """Each change is a focusable `.ax-pair` whose `data-change` counts from 0, as in `diff.changes`.
+    """Render the changes whose numbers are in `shown`, for use inside `page.page`.
 
-    The first page also has the lines' artifacts, and their `scores` from `threads.library.browsing.scores`.
+    Each is a focusable `.ax-pair` whose `data-change` counts from 0, as in `diff.changes`. The first page
+    also has the lines' artifacts, and their `scores`, which come from `api.library_browser.scores`.
     """
     left, right = (
         f"<b>{sign} {escape(_name(line))}</b><br>{small(words.totals(line.turns))}"
@@ -60,9 +63,11 @@ def body(diff: Diff, inline: bool, shown: range, scores: changes.Scores = ()) ->
     )
     out = [f"<p>{left}</p><p>{right}</p>" if inline else columns(left, right)]
     out.append(changes.html(diff, inline, scores) if 0 in shown else "")
-    out.append(_unchanged(_history(diff), diff.shared) if diff.shared else small(_history(diff)))
+    out.append(
+        _unchanged(_shared_history(diff), diff.shared) if diff.shared else small(_shared_history(diff))
+    )
     number = 0
-    for pair in _runs(diff):
+    for pair in _changes_and_same_runs(diff):
         if isinstance(pair, Pair):
             out.append(_change(pair, number, inline) if number in shown else "")
             number += 1
@@ -72,7 +77,7 @@ def body(diff: Diff, inline: bool, shown: range, scores: changes.Scores = ()) ->
 
 
 def counts(diff: Diff) -> str:
-    """As in `2 turns changed, 1 turn added`."""
+    """Count the changes, as in `2 turns changed, 1 turn added`."""
     tally = Counter(pair.status for pair in diff.changes)
     said = (f"{words.count(amount, 'turn')} {status}" for status, amount in tally.items())
     return ", ".join(said) or "No differences"
@@ -80,7 +85,7 @@ def counts(diff: Diff) -> str:
 
 def _change(pair: Pair, number: int, inline: bool) -> str:
     head = f"<b>{pair.status.capitalize()}</b> {badges(_marks(pair))}"
-    head += small(words.line(_ids(pair), *_facts(pair)))
+    head += small(words.line(_ids(pair), *_field_changes(pair)))
     sections = "".join(_section(pair, kind, inline) for kind in pair.texts)
     # A whole turn struck out is hard to read, and its heading already says what became of it.
     lone = "" if pair.status == "changed" else " ax-lone"
@@ -90,7 +95,7 @@ def _change(pair: Pair, number: int, inline: bool) -> str:
     )
 
 
-def _runs(diff: Diff) -> Iterator[Pair | list[Turn]]:
+def _changes_and_same_runs(diff: Diff) -> Iterator[Pair | list[Turn]]:
     """Each change, and each run of identical turns between them."""
     for same, run in groupby(diff.pairs, lambda pair: pair.status == "same"):
         if same:
@@ -100,8 +105,9 @@ def _runs(diff: Diff) -> Iterator[Pair | list[Turn]]:
 
 
 def _section(pair: Pair, kind: Kind, inline: bool) -> str:
-    body = changes.marked(
-        _bounded(kind, pair.texts[kind]), inline, page.prompt if kind == "user" else wrapped
+    """Render the changed text of one kind of entry in a pair."""
+    body = changes.marked_html(
+        _shortened(kind, pair.texts[kind]), inline, page.prompt if kind == "user" else wrapped
     )
     if kind in ("user", "assistant"):
         return body
@@ -116,19 +122,21 @@ def _is_edited(spans: Sequence[Span]) -> bool:
 def _unchanged(summary: str, turns: Sequence[Turn]) -> str:
     earlier = len(turns) - MAX_UNCHANGED
     note = f"<p>{small(words.count(earlier, 'earlier turn') + ' not shown')}</p>" if earlier > 0 else ""
-    return fold(small(summary), note + "".join(map(timeline.card, turns[-MAX_UNCHANGED:])))
+    return fold(small(summary), note + "".join(map(timeline.turn_html, turns[-MAX_UNCHANGED:])))
 
 
-def _bounded(kind: Kind, spans: Sequence[Span]) -> Sequence[Span]:
-    """A tool's text is bounded here as elsewhere."""
-    return changes.bounded(spans, parts.TOOL_TEXT_LIMIT) if kind in _FOLDED and kind != "thinking" else spans
+def _shortened(kind: Kind, spans: Sequence[Span]) -> Sequence[Span]:
+    """Shorten the text of tools and artifacts, to the same limit as in other views."""
+    return (
+        changes.shortened(spans, parts.TOOL_TEXT_LIMIT) if kind in _FOLDED and kind != "thinking" else spans
+    )
 
 
 def _name(line: Line) -> str:
     return f"{line.thread} / {line.label}"
 
 
-def _history(diff: Diff) -> str:
+def _shared_history(diff: Diff) -> str:
     if diff.ancestor is None:
         return "No shared history"
     return f"{words.count(len(diff.shared), 'shared turn')}, up to {words.short(diff.ancestor)}"
@@ -143,7 +151,8 @@ def _marks(pair: Pair) -> list[str]:
     return [f"{side}: {mark}" for side, turn in sides if turn for mark in words.marks(turn)]
 
 
-def _facts(pair: Pair) -> list[str]:
+def _field_changes(pair: Pair) -> list[str]:
+    """List what differs beside the text, as in "model a → b". A lone turn gives its model and usage."""
     turns = [turn for turn in (pair.left, pair.right) if turn]
     if len(turns) == 1:
         return words.call(turns[0])

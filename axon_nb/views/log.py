@@ -1,4 +1,8 @@
-"""Timeline rows: their words, and the form that needs no script."""
+"""A thread's timeline as a static list like `git log --graph`, and the wording of each row.
+
+`found` is a page from `Browser.timeline`, and a `row` is one of its turns, or a whole `map`. The interactive
+timeline, `live.turn_list`, uses the same wording.
+"""
 
 import re
 from datetime import datetime
@@ -10,8 +14,8 @@ from axon_nb.views.page import badges, escape, small
 
 MAX_LABELS = 3
 MAX_LANES = 12
-_FOLDED = {"tool_call": "tool call", "artifact": "artifact", "note": "note"}
-_ASIDES = {
+_COUNTED_KINDS = {"tool_call": "tool call", "artifact": "artifact", "note": "note"}
+_TITLES_BY_PURPOSE = {
     "summary": "Summary of the turns up to here",
     "learn": "Memories proposed from this line",
     "skill": "Skill drafted from this line",
@@ -21,11 +25,12 @@ _ASIDES = {
 
 
 def brief(text: str, limit: int = 48) -> str:
+    """Shorten text to `limit` characters, with an ellipsis."""
     return text if len(text) <= limit else f"{text[: limit - 1]}…"
 
 
 def marked(text: str, query: str) -> str:
-    """Escaped text, with the first few places that have the query marked."""
+    """Escape text for HTML, and highlight the first few places that have the query."""
     if not (query := " ".join(query.split())):
         return escape(text)
     pieces = re.split(f"({re.escape(query)})", text, maxsplit=5, flags=re.IGNORECASE)
@@ -33,7 +38,7 @@ def marked(text: str, query: str) -> str:
 
 
 def _as_turn(row: Json) -> Turn:
-    """It has no entries."""
+    """Make a Turn with no entries from a row, for the functions in `words`."""
     return Turn(
         (),
         status=row["status"],
@@ -47,12 +52,13 @@ def _as_turn(row: Json) -> Turn:
 
 
 def marks(row: Json) -> list[str]:
+    """Return a row's warning badges, such as "failed" or "3 unfinished"."""
     unfinished = row["map"] and row["map"]["unfinished"]
     return [f"{unfinished:,} unfinished"] if unfinished else words.marks(_as_turn(row))
 
 
 def details(row: Json) -> list[str]:
-    """The turn's id first, and its time last."""
+    """Return a row's small print: the turn's id, author, model, usage and time."""
     turn = _as_turn(row)
     call = words.call(turn)
     if row["map"] and call:
@@ -60,12 +66,13 @@ def details(row: Json) -> list[str]:
     return list(filter(None, [words.short(turn), brief(row["author"]), *call, words.when(turn.time)]))
 
 
-def folded(row: Json) -> list[str]:
+def hidden_counts(row: Json) -> list[str]:
+    """List what a turn holds that its row does not show, such as "2 tool calls", and its rating."""
     if row["map"] or row["aside"]:
         return []
     kinds = row["kinds"]
     counts = ["thinking"] if "thinking" in kinds else []
-    counts += [words.count(kinds[kind], noun) for kind, noun in _FOLDED.items() if kind in kinds]
+    counts += [words.count(kinds[kind], noun) for kind, noun in _COUNTED_KINDS.items() if kind in kinds]
     if used := row["memories"]:
         counts.append(f"{used:,} {'memory' if used == 1 else 'memories'}")
     if given := row["ratings"]:
@@ -74,40 +81,46 @@ def folded(row: Json) -> list[str]:
     return counts
 
 
-def lines(row: Json) -> tuple[str, str]:
-    """A row's title, and the start of what followed."""
+def title_and_excerpt(row: Json) -> tuple[str, str]:
+    """Return a row's title, which is usually the prompt, and the start of what followed."""
     previews = dict(row["previews"])
     title = previews.pop("user", "")
     if row["map"]:
         return f"map of {words.count(row['map']['rows'], 'row')}", title
-    if (aside := row["aside"]) and aside["purpose"] in _ASIDES:
+    if (aside := row["aside"]) and aside["purpose"] in _TITLES_BY_PURPOSE:
         reply = re.sub(r'"(reason|memories)": ?|[][{}"]', "", previews.pop("assistant", ""))  # which is JSON
-        return _ASIDES[aside["purpose"]].format(brief(aside["of"])), reply or "".join(previews.values())
-    said = "".join(x if kind == "assistant" else f"{parts.LABELS[kind]}: {x}" for kind, x in previews.items())
+        return _TITLES_BY_PURPOSE[aside["purpose"]].format(brief(aside["of"])), reply or "".join(
+            previews.values()
+        )
+    excerpt = "".join(
+        x if kind == "assistant" else f"{parts.LABELS[kind]}: {x}" for kind, x in previews.items()
+    )
     if not title:
-        return said or ("Saved to the library" if "artifact" in row["kinds"] else ""), ""
-    return title if row["position"] is None else f"Row {row['position']}: {title}", said
+        return excerpt or ("Saved to the library" if "artifact" in row["kinds"] else ""), ""
+    return title if row["position"] is None else f"Row {row['position']}: {title}", excerpt
 
 
-def labels(found: Json, row: Json) -> list[str]:
+def branch_labels(found: Json, row: Json) -> list[str]:
+    """Return the names of the branches that end at this row. Past MAX_LABELS they are counted."""
     names = [brief(name) for name, tip in found["thread"]["branches"].items() if tip == row["id"]]
     more = len(names) - MAX_LABELS
     return [*names[:MAX_LABELS], f"+{more:,}"] if more > 0 else names
 
 
 def totals(thread: Json) -> list[str]:
+    """Return a thread's number of turns, number of branches and cost, as text."""
     count = thread["branches"] if isinstance(thread["branches"], int) else len(thread["branches"])
     branches = f"{count:,} branches" if count > 1 else ""
     return [words.count(thread["turns"], "turn"), branches, words.total(thread["cost"], thread["unpriced"])]
 
 
 def graph(row: Json) -> Row:
-    """A filtered page has no graph, only dots."""
+    """Return a row's place in the branch graph. A filtered page has no graph, so each row is a lone dot."""
     return Row(*row["graph"]) if row["graph"] else Row(0, [], [], None)
 
 
-def width(found: Json) -> int:
-    """How many lanes the page uses."""
+def lane_count(found: Json) -> int:
+    """Return how many lanes of the graph the page uses."""
     graphs = map(graph, found["rows"])
     return min(MAX_LANES, 1 + max((max(g.lane, 0, *g.above, *g.through) for g in graphs), default=0))
 
@@ -120,8 +133,8 @@ def _dot(row: Json) -> str:
     return "○" if marks(row) else "●"
 
 
-def _glyphs(row: Json, lanes: int) -> tuple[str, str]:
-    """The graph in characters: on the row's first line, and on the others."""
+def _graph_text(row: Json, lanes: int) -> tuple[str, str]:
+    """Draw a row's part of the graph in characters: for its first line, and for its other lines."""
     lane, above, through, below = graph(row)
     ends = {at: "╯" if at > lane else "╰" for at in above}
     if below is not None and below != lane:
@@ -136,23 +149,24 @@ def _glyphs(row: Json, lanes: int) -> tuple[str, str]:
 
 
 def bundle(found: Json, more: str = "Older turns are not shown.") -> page.Bundle:
-    thread, lanes = found["thread"], width(found)
+    """Render a page of the timeline. `more` ends it if there are older turns."""
+    thread, lanes = found["thread"], lane_count(found)
     total = words.line(*totals(thread))
     text = [words.line(thread["name"], total), ""]
     html = [f"<p><b>{escape(thread['name'])}</b> {small(total)}</p>"]
     for row in found["rows"]:
-        first, rest = _glyphs(row, lanes)
-        title, said = lines(row)
-        branches = labels(found, row)
+        first, rest = _graph_text(row, lanes)
+        title, excerpt = title_and_excerpt(row)
+        branches = branch_labels(found, row)
         names = f"({', '.join(branches)}) " if branches else ""
-        about = words.line(*details(row), *folded(row))
+        about = words.line(*details(row), *hidden_counts(row))
         text.append(f"{first}{names}{words.flags(marks(row))}{about}")
-        text += [f"{rest}{brief(line, 110)}" for line in (title and f"> {title}", said) if line]
+        text += [f"{rest}{brief(line, 110)}" for line in (title and f"> {title}", excerpt) if line]
         html.append(
             '<div style="display:flex;margin-bottom:6px">'
             f'<div style="white-space:pre;font-family:monospace">{first}\n{rest}\n{rest}</div>'
             f'<div style="min-width:0">{badges(marks(row))}{escape(names)}<b>{escape(brief(title, 110))}</b>'
-            f"<div>{escape(brief(said, 160))}</div>{small(about)}</div></div>"
+            f"<div>{escape(brief(excerpt, 160))}</div>{small(about)}</div></div>"
         )
     end = "" if found["rows"] else "No turns."
     if found["older"]:
@@ -161,4 +175,5 @@ def bundle(found: Json, more: str = "Older turns are not shown.") -> page.Bundle
 
 
 def when(time: str | None) -> str:
+    """Format a stored time as local time, or None as ""."""
     return words.when(datetime.fromisoformat(time)) if time else ""

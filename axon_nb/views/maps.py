@@ -22,11 +22,11 @@ _PAINT = {
 
 
 def svg(text: str) -> str:
-    """Raises ValueError, or another of the errors that a wrong shape gives, unless it is GeoJSON."""
+    """Draw GeoJSON text as SVG. Anything else raises one of `artifacts.CONTENT_ERRORS`."""
     shapes = list(_shapes(json.loads(text), ""))
     points = [point for _, lines, _ in shapes for line in lines for point in line]
     out = [f'<rect width="{WIDTH}" height="{HEIGHT}" fill="#f3f6f9"/>']
-    out += _drawn(shapes, points) if points else [_label((WIDTH / 2, HEIGHT / 2), "No features")]
+    out += _svg_elements(shapes, points) if points else [_label((WIDTH / 2, HEIGHT / 2), "No features")]
     return (
         f'<svg xmlns="http://www.w3.org/2000/svg" width="{WIDTH}" height="{HEIGHT}"'
         f' viewBox="0 0 {WIDTH} {HEIGHT}" font-family="sans-serif" font-size="12"'
@@ -34,7 +34,8 @@ def svg(text: str) -> str:
     )
 
 
-def _drawn(shapes: list[Shape], points: list[Point]) -> Iterator[str]:
+def _svg_elements(shapes: list[Shape], points: list[Point]) -> Iterator[str]:
+    """Yield the paths, labels and extent of the shapes, scaled so that all `points` fit."""
     xs, ys = zip(*points, strict=True)
     west, east, south, north = min(xs), max(xs), min(ys), max(ys)
     in_degrees = max(-south, north) <= 90 and max(-west, east) <= 360
@@ -68,12 +69,13 @@ def _middle(line: list[Point]) -> Point:
 
 def _label(at: Point, label: str) -> str:
     x, y = at
-    said = escape("".join(filter(str.isprintable, label[:40])))
+    text = escape("".join(filter(str.isprintable, label[:40])))
     paint = 'text-anchor="middle" fill="#223" stroke="#f3f6f9" stroke-width="3" paint-order="stroke"'
-    return f'<text x="{x:.0f}" y="{y:.0f}" {paint}>{said}</text>'
+    return f'<text x="{x:.0f}" y="{y:.0f}" {paint}>{text}</text>'
 
 
 def _shapes(node: Any, label: str) -> Iterator[Shape]:
+    """Flatten a GeoJSON object into single points, lines and polygons."""
     kind = node["type"]
     if kind == "Feature":
         facts = {str(key).lower(): value for key, value in (node.get("properties") or {}).items()}

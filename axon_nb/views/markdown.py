@@ -24,9 +24,10 @@ _CLOSING = re.compile(r"(?:</(?:p|li|[uo]l|code|pre|blockquote|h\d)>\n?)*\Z")
 
 @lru_cache(maxsize=2048)
 def render(text: str) -> str:
-    """Raw HTML stays text, an image becomes a link, and a link leads only to the web or to mail.
+    """Render Markdown as safe HTML.
 
-    Colours and formulas need the style that `page.page` adds.
+    Raw HTML stays text, an image becomes a link, and a link leads only to the web or to mail. Colours and
+    formulas need the style that `page.page` adds.
     """
     tokens = _parse(text)
     return _section(wrapped(escape(text)) if tokens is None else _html(tokens))
@@ -41,13 +42,14 @@ class Stream:
 
     def __init__(self) -> None:
         self._finished = self._open = ""
-        self._start = self._end = self._seen = self._credit = 0
+        self._start = self._end = self._seen = self._budget = 0
 
     def render(self, text: str) -> str:
-        self._credit += 200 + 20 * (len(text) - self._seen)
+        """Return the HTML of `text`, which must begin with the text of the last call."""
+        self._budget += 200 + 20 * (len(text) - self._seen)
         self._seen = len(text)
-        if self._end < len(text) <= MAX_LENGTH and self._credit >= len(text) - self._start:
-            self._credit -= len(text) - self._start
+        if self._end < len(text) <= MAX_LENGTH and self._budget >= len(text) - self._start:
+            self._budget -= len(text) - self._start
             self._advance(text)
         closing = _CLOSING.search(self._open, max(0, len(self._open) - 200))
         cut = closing.start() if closing else len(self._open)
@@ -55,6 +57,7 @@ class Stream:
         return _section(self._finished + self._open[:cut] + fresh + self._open[cut:])
 
     def _advance(self, text: str) -> None:
+        """Parse the text after the finished blocks, and add any newly finished ones to them."""
         tail = text[self._start :]
         tokens = _parse(tail)
         if tokens is None:
@@ -77,14 +80,15 @@ class _TooComplex(Exception):
 
 
 def _parse(text: str) -> "list[Token] | None":
+    """Return the text's tokens, or None if it is too long or complex to format."""
     try:
         return _parser().parse(text) if len(text) <= MAX_LENGTH else None
     except _TooComplex:
         return None
 
 
-def _check(state: "StateCore") -> None:
-    """Runs once the blocks are known. The parser would silently drop whatever lies too deep."""
+def _check_complexity(state: "StateCore") -> None:
+    """Stop a parse that has too many brackets or too much nesting, which it would silently drop."""
     brackets = sum(token.content.count("[") for token in state.tokens if token.type == "inline")
     if brackets > MAX_BRACKETS or any(token.level >= MAX_DEPTH - 1 for token in state.tokens):
         raise _TooComplex
@@ -105,16 +109,17 @@ def _parser() -> "MarkdownIt":
     parser = MarkdownIt("js-default", {"breaks": True, "maxNesting": MAX_DEPTH})
     # Link definitions hide their own text, and a long one used often multiplies the output.
     parser.disable("reference")
-    parser.core.ruler.after("block", "check", _check)
+    parser.core.ruler.after("block", "check", _check_complexity)
     parser.validateLink = lambda url: bool(_LINK.match(url))  # type: ignore[method-assign]
     parser.inline.ruler.before("escape", "math", maths.inline_rule)
     parser.block.ruler.before("table", "math", maths.block_rule, {"alt": ["paragraph"]})
     for kind in ("fence", "code_block", "image", "math"):
-        parser.add_render_rule(kind, _token)
+        parser.add_render_rule(kind, _render_token)
     return parser
 
 
-def _token(renderer: Any, tokens: Sequence["Token"], index: int, *_: Any) -> str:
+def _render_token(renderer: Any, tokens: Sequence["Token"], index: int, *_: Any) -> str:
+    """Render a code block, an image or a formula, in place of the parser's own way."""
     token = tokens[index]
     if token.type == "image":
         return f'<a href="{escape(str(token.attrs["src"]))}">[image: {escape(token.content)}]</a>'

@@ -43,6 +43,7 @@ _DEFINITION = re.compile("def$|newcommand|newenv|Declare|^let$")
 
 
 def inline_rule(state: "StateInline", silent: bool) -> bool:
+    """The markdown-it rule for a formula within a paragraph."""
     found = _FORMULA.match(state.src, state.pos, min(state.posMax, state.pos + MAX_LENGTH))
     if not found:
         return False
@@ -55,7 +56,7 @@ def inline_rule(state: "StateInline", silent: bool) -> bool:
 
 
 def block_rule(state: "StateBlock", start: int, end: int, silent: bool) -> bool:
-    """A formula on lines of its own, some of which would otherwise be taken for lists or headings."""
+    """The markdown-it rule for a formula on lines of its own, which might pass for lists or headings."""
 
     def line(number: int) -> str:
         return state.src[state.bMarks[number] + state.tShift[number] : state.eMarks[number]].rstrip()
@@ -100,7 +101,7 @@ def formula(tex: str, display: bool) -> str | None:
 
 
 def mathml(tex: str, display: bool) -> str | None:
-    """A `math` element, or None if the formula cannot be read."""
+    """Convert TeX to a `math` element, or None if it cannot be read."""
     from latex2mathml.converter import convert_to_element
 
     # A few nested macros can expand to gigabytes.
@@ -118,7 +119,10 @@ def _commands(tex: str) -> set[str]:
 
 
 def _markup(element: "Element") -> str:
-    """The converter's own serialiser unescapes text, so that `\\text{<script>}` would become a tag."""
+    """Serialise MathML, with only the safe attributes.
+
+    The converter's own serialiser unescapes text, so that `\\text{<script>}` would become a tag.
+    """
     attributes = "".join(
         f' {name}="{escape(value)}"'
         for name, value in element.attrib.items()

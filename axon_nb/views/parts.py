@@ -1,4 +1,4 @@
-"""One entry as HTML, for every view that shows a turn."""
+"""The entries of a turn as HTML or text, for every view that shows a turn."""
 
 from collections.abc import Callable, Iterable
 
@@ -22,15 +22,18 @@ LABELS = {
 
 
 def label(entry: Entry) -> str:
+    """Return an entry's heading, such as "Tool call: search"."""
     name = entry.data.get("name")
     return f"{LABELS[entry.kind]}: {name}" if name else LABELS[entry.kind]
 
 
 def visible(turn: Turn) -> tuple[Entry, ...]:
+    """Return the entries that may be shown, which is none of a redacted turn."""
     return () if turn.status == "redacted" else turn.entries
 
 
 def html(entry: Entry, render: Callable[[str], str] = markdown.render) -> str:
+    """Render one entry. `render` turns the text of a reply or of thinking into HTML."""
     match entry.kind:
         case "user":
             return prompt(escape(entry.text))
@@ -48,7 +51,10 @@ def html(entry: Entry, render: Callable[[str], str] = markdown.render) -> str:
 
 
 def text(entries: Iterable[Entry]) -> str:
-    """Entries for a terminal, where what would be folded is only named."""
+    """Render entries for a terminal.
+
+    Tool calls and artifacts are only named; thinking and results are left out.
+    """
     lines = []
     for entry in entries:
         if entry.kind == "user":
@@ -63,5 +69,5 @@ def text(entries: Iterable[Entry]) -> str:
 
 
 def renderer(turn: Turn) -> Callable[[str], str]:
-    """A reply that follows a schema is JSON, which Markdown would garble."""
+    """Return what renders a turn's replies: Markdown, or a code block if a schema made them JSON."""
     return (lambda reply: code.block(reply, "json")) if turn.settings.get("schema") else markdown.render

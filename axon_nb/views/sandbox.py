@@ -18,22 +18,22 @@ POLICY = (
     " img-src data: blob:; media-src data: blob:; font-src data:; worker-src 'none'; frame-src 'none';"
     " form-action 'none'; base-uri 'none'"
 )
-_TYPES = "require-trusted-types-for 'script'; trusted-types default"
+_TRUSTED_TYPES = "require-trusted-types-for 'script'; trusted-types default"
 # Forms are allowed so that their submit handlers run. The policy stops them from being sent.
-_RUNNING = "allow-scripts allow-forms"
+_SCRIPT_PERMISSIONS = "allow-scripts allow-forms"
 _FRAME = '<iframe sandbox="{}" title="{}" style="{}" srcdoc="{}"></iframe>'
 _SCRIPTED = re.compile(r"<script|\bon[a-z]{1,30}\s{0,9}=", re.IGNORECASE)
-_RUN = (
+_RUN_BUTTON = (
     '<div style="padding:4px 8px;background:#eee;font:12px sans-serif"><button onclick="'
-    f"const page = document.querySelector('iframe'); page.sandbox = '{_RUNNING}';"
+    f"const page = document.querySelector('iframe'); page.sandbox = '{_SCRIPT_PERMISSIONS}';"
     ' page.srcdoc = page.srcdoc; this.parentNode.remove()">Run scripts</button>'
     " They can send no request, but could signal a host by its name.</div>"
 )
-_BARRED = re.compile(r"<(?=(?:link|i?frame)(?:[\s/>]|\Z))", re.IGNORECASE)
+_BARRED_TAGS = re.compile(r"<(?=(?:link|i?frame)(?:[\s/>]|\Z))", re.IGNORECASE)
 
 
 @cache
-def _guard() -> str:
+def _guard_script() -> str:
     lines = Path(__file__).with_suffix(".js").read_text("utf-8").splitlines()
     return "".join(line.strip() for line in lines if not line.lstrip().startswith("//"))
 
@@ -46,17 +46,18 @@ def _head(policy: str) -> str:
 
 
 def frame(source: str, title: str) -> str:
+    """Return HTML that shows the page `source` in the sandbox, with a button to run any scripts."""
     title = html.escape(title)
     scripted = _SCRIPTED.search(source)
-    guard = f"<script>{_guard()}</script>" if scripted else ""
-    inner = _head(_TYPES) + guard + _BARRED.sub("<x-", source)
+    guard = f"<script>{_guard_script()}</script>" if scripted else ""
+    inner = _head(_TRUSTED_TYPES) + guard + _BARRED_TAGS.sub("<x-", source)
     outer = (
         f'{_head(POLICY)}<body style="display:flex;flex-direction:column;height:100vh;margin:0">'
-        + (_RUN if scripted else "")
+        + (_RUN_BUTTON if scripted else "")
         + _FRAME.format("", title, "flex:1;min-height:0;border:0", html.escape(inner))
     )
     box = "display:block;width:100%;height:100%;border:0;background:#fff;color-scheme:light"
     return (
         '<div style="height:360px;margin-bottom:4px;resize:vertical;overflow:hidden">'
-        f"{_FRAME.format(_RUNNING, title, box, html.escape(outer))}</div>"
+        f"{_FRAME.format(_SCRIPT_PERMISSIONS, title, box, html.escape(outer))}</div>"
     )

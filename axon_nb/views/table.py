@@ -9,24 +9,26 @@ from axon_nb.views.page import Bundle, bundle, escape
 
 
 def table(columns: Sequence[str], rows: Iterable[Sequence[object]]) -> Bundle:
-    """Columns of numbers are aligned to the right, and None is an empty cell. Nothing is cut."""
-    cells, numeric = _laid(columns, list(rows))
+    """Render rows as text and HTML, uncut. Numbers are aligned to the right, and None is an empty cell."""
+    cells, numeric = _cell_texts(columns, list(rows))
     return bundle(_text(cells, numeric), _html(cells, numeric))
 
 
 def markup(columns: Sequence[str], rows: Sequence[Sequence[object]]) -> str:
-    """The table alone, for use inside `page.page`."""
-    cells, numeric = _laid(columns, rows)
+    """Render rows as an HTML table alone, for use inside `page.page`."""
+    cells, numeric = _cell_texts(columns, rows)
     return _html(cells, numeric)
 
 
-def _laid(columns: Sequence[str], rows: Sequence[Sequence[object]]) -> tuple[list[list[str]], list[bool]]:
-    """The text of each cell, headings first, and which columns hold numbers."""
-    numeric = [_numeric([row[index] for row in rows]) for index in range(len(columns))]
+def _cell_texts(
+    columns: Sequence[str], rows: Sequence[Sequence[object]]
+) -> tuple[list[list[str]], list[bool]]:
+    """Return the text of each cell, headings first, and which columns hold numbers."""
+    numeric = [_is_numeric([row[index] for row in rows]) for index in range(len(columns))]
     return [[_cell(value) for value in row] for row in (columns, *rows)], numeric
 
 
-def _numeric(values: list[object]) -> bool:
+def _is_numeric(values: list[object]) -> bool:
     known = [value for value in values if value is not None]
     return bool(known) and all(isinstance(v, Number) and not isinstance(v, bool) for v in known)
 
@@ -38,6 +40,7 @@ def _cell(value: object) -> str:
 
 
 def _width(text: str) -> int:
+    """Return how many columns of a terminal the text takes."""
     if text.isascii():
         return len(text)
     from wcwidth import wcswidth

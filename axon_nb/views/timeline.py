@@ -1,4 +1,7 @@
-"""A transcript of turns, prompts included."""
+"""A transcript of turns, prompts included.
+
+For the list with a branch graph, see `log` and `live.turn_list`.
+"""
 
 from collections.abc import Callable, Sequence
 
@@ -8,15 +11,16 @@ from axon_nb.views.page import Bundle, badges, bundle, escape, small
 
 
 def entries(turns: Sequence[Turn], title: str) -> Bundle:
+    """Render these turns in full, under a title and their totals."""
     total = words.totals(turns)
     head = f"<p><b>{escape(title)}</b> {small(total)}</p>"
     return bundle(
-        "\n\n".join([words.line(title, total), *map(_text, turns)]), head + "".join(map(card, turns))
+        "\n\n".join([words.line(title, total), *map(_text, turns)]), head + "".join(map(turn_html, turns))
     )
 
 
-def card(turn: Turn) -> str:
-    """One turn, for use inside `page.page`. Scripts find it by `data-turn`, and entries by `data-kind`."""
+def turn_html(turn: Turn) -> str:
+    """Render one turn for `page.page`. Scripts find it by `data-turn`, and its entries by `data-kind`."""
     marks = words.marks(turn)
     return (
         f'<section class="ax-turn{" ax-off" if marks else ""}" data-turn="{escape(turn.id)}">'
@@ -25,10 +29,10 @@ def card(turn: Turn) -> str:
 
 
 def body(turn: Turn, after: Callable[[Entry], str] = lambda entry: "") -> str:
-    """`after` gives markup to follow an entry."""
+    """Render a turn's entries. `after` returns markup to put after each."""
     render, out = parts.renderer(turn), []
     for entry in parts.visible(turn):
-        author = f"<div>{small(entry.author)}</div>" if _is_guest(entry, turn) else ""
+        author = f"<div>{small(entry.author)}</div>" if _needs_author(entry, turn) else ""
         out.append(
             f'<div data-kind="{escape(entry.kind)}">{author}{parts.html(entry, render)}{after(entry)}</div>'
         )
@@ -42,10 +46,10 @@ def heading(turn: Turn) -> str:
 def _text(turn: Turn) -> str:
     lines = [words.flags(words.marks(turn)) + heading(turn)]
     for entry in parts.visible(turn):
-        lines += [f"{entry.author}:" if _is_guest(entry, turn) else "", parts.text([entry])]
+        lines += [f"{entry.author}:" if _needs_author(entry, turn) else "", parts.text([entry])]
     return "\n".join(filter(None, lines))
 
 
-def _is_guest(entry: Entry, turn: Turn) -> bool:
+def _needs_author(entry: Entry, turn: Turn) -> bool:
     """Whether a message is from someone whom the heading does not name."""
     return entry.kind in ("user", "assistant") and entry.author not in ("", turn.author, turn.model)

@@ -27,15 +27,19 @@ class ShownWidgets(Part):
         return self
 
 
-def _static(*names: str) -> str:
+def _read_static(*names: str) -> str:
     return "".join((Path(__file__).with_name("static") / name).read_text("utf-8") for name in names)
 
 
 class Widget(anywidget.AnyWidget):
-    """Pages travel as messages, so the state that a notebook may save has only ids and the static form."""
+    """Shows one interactive view, and answers its requests from the kernel.
 
-    _esm = _static("view.js", "widget.js")
-    _css = _static("view.css")
+    `view` is the view's state and `still` its static HTML. Pages travel as messages, so the widget state that
+    a notebook may save has only ids and the static form.
+    """
+
+    _esm = _read_static("view.js", "widget.js")
+    _css = _read_static("view.css")
     key = traitlets.Unicode().tag(sync=True)
     view: "traitlets.Dict[str, Any]" = traitlets.Dict().tag(sync=True)
     still = traitlets.Unicode().tag(sync=True)
@@ -43,7 +47,7 @@ class Widget(anywidget.AnyWidget):
     def __init__(self, browser: Browser, **traits: Any) -> None:
         super().__init__(**traits)
         self._context = live.Context(browser)
-        self.on_msg(self._serve)
+        self.on_msg(self._answer_message)
         self._replace_earlier()
 
     def _replace_earlier(self) -> None:
@@ -57,7 +61,7 @@ class Widget(anywidget.AnyWidget):
             widgets.pop().close()
         shown[cell] = run, [*widgets, self]
 
-    def _serve(self, _: object, message: Json, buffers: object) -> None:
+    def _answer_message(self, _: object, message: Json, buffers: object) -> None:
         serve = live.act if message["route"] == "action" else live.render
         try:
             self.send({"id": message["id"], "reply": serve(self._context, message["body"])})
@@ -68,7 +72,10 @@ class Widget(anywidget.AnyWidget):
 
 
 def bundle(browser: Browser, state: Json, still: page.Bundle, in_lab: bool) -> Json:
-    """The static form, made live. In Lab the widget takes over the HTML, as `static/widget.js` explains."""
+    """Make the static output `still` interactive, with a widget that shows the view `state`.
+
+    In Lab the widget takes over the HTML, as `static/widget.js` explains.
+    """
     if in_lab:
         key = Widget(browser, view=state, key=new_id()).key
         return still | {"text/html": f'<axon-output data-key="{key}">{still["text/html"]}</axon-output>'}

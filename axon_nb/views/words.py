@@ -18,12 +18,12 @@ _STATES = {
 
 
 def plain(text: str) -> str:
-    """Text that cannot drive a terminal: a control character is spelt out, as in `\\x1b`."""
+    """Make text safe for a terminal, by spelling out each control character, as in `\\x1b`."""
     return _CONTROLS.sub(lambda found: ascii(found[0])[1:-1], text.replace("\r\n", "\n"))
 
 
 def cost(dollars: float | None) -> str:
-    """Cents, or two significant digits where cents would hide the amount."""
+    """Format dollars to the cent, or to two significant digits where cents would hide the amount."""
     if dollars is None:
         return "unknown"
     if dollars == 0:
@@ -33,13 +33,14 @@ def cost(dollars: float | None) -> str:
 
 
 def total(known: float, unknown: int) -> str:
-    """A sum of costs that says how many of them are unknown."""
+    """Format the sum of the `known` costs, and say how many more are `unknown`."""
     if unknown:
         return f"{cost(known)} + {unknown:,} of unknown cost" if known else "cost unknown"
     return cost(known)
 
 
 def spent(costs: Iterable[float | None]) -> str:
+    """Format the sum of these costs, where None is an unknown one."""
     costs = list(costs)
     return total(sum(filter(None, costs)), costs.count(None))
 
@@ -56,6 +57,7 @@ def number(value: int | None) -> str:
 
 
 def count(amount: int, noun: str) -> str:
+    """Format a count with its noun: "1 turn", "2 turns"."""
     return f"{amount:,} {noun}{'' if amount == 1 else 's'}"
 
 
@@ -67,44 +69,49 @@ def seconds(value: float) -> str:
 
 
 def when(time: datetime) -> str:
-    """Local time with its zone, since a notebook is read elsewhere."""
+    """Format a time as local time, with its zone, since a notebook is read elsewhere."""
     return time.astimezone().strftime("%Y-%m-%d %H:%M %Z")
 
 
 def short(turn: Turn) -> str:
+    """Return the short form of a turn's id."""
     return turn.public_id[:8]
 
 
 def call(turn: Turn) -> list[str]:
-    """The model, tokens, cost and duration of a turn. Nothing, if no model was called."""
+    """List the model, tokens, cost and duration of a turn, or nothing if no model was called."""
     if turn.model is None:
         return []
     return [turn.model, tokens(turn.usage), spent([turn.usage.cost]), seconds(turn.seconds)]
 
 
 def marks(turn: Turn) -> list[str]:
-    """The reasons not to take a turn for a whole answer."""
+    """List the reasons why a turn is not a whole answer, such as "interrupted"."""
     found = [_STATES[turn.status]] if turn.status in _STATES else []
     return [*found, "cut by the token limit"] if turn.meta.get("cut") else found
 
 
 def flags(marks: Iterable[str]) -> str:
+    """Format `marks` for a terminal, as in "[failed] "."""
     return "".join(f"[{mark}] " for mark in marks)
 
 
 def totals(turns: Sequence[Turn]) -> str:
+    """Sum up the number, tokens and cost of these turns in one line."""
     usage = replace(sum((turn.usage for turn in turns), Usage()), cached_tokens=None)
     return line(count(len(turns), "turn"), tokens(usage), spent(turn.usage.cost for turn in turns))
 
 
 def line(*parts: str) -> str:
+    """Join the parts that are not empty, with a dot between them."""
     return " · ".join(filter(None, parts))
 
 
 def quoted(name: str) -> str:
-    """A name as the value of a cell's option."""
+    """Quote a name, so that it can be the value of a cell's option."""
     return '"' + name.replace('"', '\\"') + '"'
 
 
 def clip(text: str, limit: int) -> str:
+    """Cut text to `limit` characters, and say how many were left out."""
     return text if len(text) <= limit else f"{text[:limit]}\n… {len(text) - limit:,} more characters"

@@ -10,5 +10,6 @@ class MissingExtra(UsageError, ImportError):
 
 
 def require(module: str, extra: str) -> None:
+    """Raise MissingExtra, which says what to install, unless `module` can be imported."""
     if find_spec(module) is None:
         raise MissingExtra(f'This adapter needs {extra}. Install it with: pip install "axon-nb[{extra}]"')

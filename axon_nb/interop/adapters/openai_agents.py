@@ -26,7 +26,10 @@ class _Tokens(NamedTuple):
 
 
 class AxonSession:
-    """`thread` is a name or a handle. The Runner passes `wrapper` only if all four methods take it."""
+    """Keeps an Agents SDK session's items in `thread`, which is a name or a handle.
+
+    All four methods take `wrapper`, since the Runner passes it only if they all do.
+    """
 
     def __init__(self, thread: str | Thread, session_settings: SessionSettings | None = None) -> None:
         self._log = Log(thread, "openai_agents")
@@ -64,15 +67,16 @@ class AxonSession:
         await asyncio.to_thread(self._log.add, messages)
 
     async def pop_item(self, *, wrapper: Run = None) -> TResponseInputItem | None:
-        """The line that had the item is kept as a branch."""
+        """Remove and return the last item. The line that had it is kept as a branch."""
         item = await asyncio.to_thread(self._log.pop)
         return None if item is None else await asyncio.to_thread(self._item, item)
 
     async def clear_session(self, *, wrapper: Run = None) -> None:
-        """The conversation is kept as a branch."""
+        """Start again with no items. The conversation is kept as a branch."""
         await asyncio.to_thread(self._log.clear)
 
     def _item(self, item: Json | Entry) -> TResponseInputItem:
+        """Return the SDK's own item as it is, or convert an entry that something else wrote."""
         if isinstance(item, dict):
             return cast(TResponseInputItem, item)
         call_id = item.data.get("call_id", "")
@@ -132,7 +136,7 @@ def _tokens(run: Run) -> _Tokens:
 
 
 def _usage(before: _Tokens, after: _Tokens) -> Usage:
-    """A run counts its tokens in all, and as zero where the provider did not say."""
+    """Return the tokens used between two of a run's totals, which stay put if the provider gave none."""
     if after.input <= before.input:
         return UNKNOWN_USAGE
     return Usage(after.input - before.input, after.output - before.output, after.cached - before.cached, None)

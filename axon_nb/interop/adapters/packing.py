@@ -1,7 +1,8 @@
-"""A framework's messages inside entries, with their bytes set apart and their tool calls paired.
+"""Storing a framework's messages in entries, so that it gets them back unchanged.
 
-Each part of a message is one entry, which anyone can read. Under the framework's name, its
-`data["provider"]` holds the `part` as the framework wrote it, and the first also holds the `message`.
+Each part of a message is one entry, which anyone can read. Under the framework's name, its `data["provider"]`
+holds the `part` as the framework wrote it, and the first also holds the `message`. Inline files are stored as
+blobs.
 """
 
 import base64
@@ -19,7 +20,10 @@ _URL_KEYS = ("image_url", "file_data", "data_uri")
 
 @dataclass
 class Message:
-    """`native` is the framework's JSON but for the parts. `parts` gives each entry the JSON of its own."""
+    """A framework's message, ready to store.
+
+    `native` is its JSON without the parts. `parts` pairs each part's entry with that part's own JSON.
+    """
 
     native: Json
     parts: Sequence[tuple[Entry, Json | None]]
@@ -32,26 +36,26 @@ class Message:
 
 
 def pack(message: Message, framework: str, blobs: dict[str, str]) -> list[Entry]:
-    """The message's entries. Its bytes are added to `blobs`."""
+    """Return the entries that store a message. Its files are added to `blobs`, as base64 by hash."""
     entries: list[Entry] = []
     for entry, part in message.parts or [(Entry("note", "Empty message"), None)]:
         saved = {} if entries else {"message": message.native}
         if part is not None:
             saved["part"] = part
         files: list[Json] = []
-        provider = entry.data.get("provider", {}) | {framework: _lift(saved, files, blobs)}
+        provider = entry.data.get("provider", {}) | {framework: _extract_files(saved, files, blobs)}
         used = {"files": files, "blobs": [file["blob"] for file in files]} if files else {}
         entries.append(replace(entry, data=entry.data | used | {"provider": provider}))
     return entries
 
 
-def _lift(value: Any, files: list[Json], blobs: dict[str, str]) -> Any:
-    """A copy of some JSON with a hash in the place of each file. The files join `files` and `blobs`."""
+def _extract_files(value: Any, files: list[Json], blobs: dict[str, str]) -> Any:
+    """Copy some JSON, with a hash in place of each inline file. The files join `files` and `blobs`."""
     if isinstance(value, list | tuple):
-        return [_lift(item, files, blobs) for item in value]
+        return [_extract_files(item, files, blobs) for item in value]
     if not isinstance(value, dict):
         return value
-    lifted = {key: _lift(item, files, blobs) for key, item in value.items()}
+    copied = {key: _extract_files(item, files, blobs) for key, item in value.items()}
     for key, prefix, media_type, encoded in _inline_files(value):
         try:
             digest = hashlib.sha256(base64.b64decode(encoded, validate=True)).hexdigest()
@@ -60,8 +64,8 @@ def _lift(value: Any, files: list[Json], blobs: dict[str, str]) -> Any:
         blobs[digest] = encoded
         name = value.get("filename") or digest[:8]
         files.append({"name": name, "media_type": media_type, "blob": digest, "text": None})
-        lifted[key] = {"axon_blob": digest, "prefix": prefix}
-    return lifted
+        copied[key] = {"axon_blob": digest, "prefix": prefix}
+    return copied
 
 
 def _inline_files(fields: Json) -> Iterator[tuple[str, str, str, str]]:
@@ -76,7 +80,7 @@ def _inline_files(fields: Json) -> Iterator[tuple[str, str, str, str]]:
 
 
 def unpack(entry: Entry, framework: str, blob: Callable[[str], str]) -> Json | None:
-    """A copy of what this framework saved in the entry, or None if it did not write the entry."""
+    """Return a copy of what this framework saved in the entry, or None if it did not write the entry."""
 
     def filled(value: Any) -> Any:
         if isinstance(value, list):
@@ -101,7 +105,7 @@ def paired(entries: Sequence[Entry], line: Sequence[Turn], framework: str) -> tu
     A call that still waits, say for approval, becomes a note. The turn with its result repeats it as a call.
     """
     results = _call_ids(entries, "tool_result")
-    entries = [*_resumed(results - _call_ids(entries, "tool_call"), line, framework), *entries]
+    entries = [*_resumed_calls(results - _call_ids(entries, "tool_call"), line, framework), *entries]
     names = {entry.data["call_id"]: entry.data["name"] for entry in entries if entry.kind == "tool_call"}
     kept = []
     for entry in entries:
@@ -118,8 +122,11 @@ def paired(entries: Sequence[Entry], line: Sequence[Turn], framework: str) -> tu
     return tuple(kept)
 
 
-def _resumed(call_ids: set[str], line: Sequence[Turn], framework: str) -> Iterator[Entry]:
-    """The latest waiting call with each id. The framework has these already, so they hold nothing for it."""
+def _resumed_calls(call_ids: set[str], line: Sequence[Turn], framework: str) -> Iterator[Entry]:
+    """Repeat the latest waiting call with each id.
+
+    The framework has these calls already, so the new entries hold nothing for it.
+    """
     wanted = set(call_ids)
     for turn in reversed(line):
         if not wanted:
@@ -132,7 +139,7 @@ def _resumed(call_ids: set[str], line: Sequence[Turn], framework: str) -> Iterat
 
 
 def orphans(line: Sequence[Turn], framework: str) -> Iterator[Turn]:
-    """The turns that answer a call whose own turn was redacted, and the framework's form of it too."""
+    """Yield the turns that hold a tool's result whose call was in a turn that has been redacted."""
     waiting: set[str] = set()
     for turn in line:
         resumed = (entry for entry in turn.entries if entry.data.get("provider") == {framework: {}})

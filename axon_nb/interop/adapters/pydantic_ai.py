@@ -18,7 +18,7 @@ from axon_nb.interop.adapters.packing import Message
 from axon_nb.llm import attachments, history
 from axon_nb.llm.prices import usage_of
 
-_READER = history.Reader("", attachments.IMAGES, tools=True)
+_ANY_MODEL = history.Reader("", attachments.IMAGES, tools=True)
 
 
 class Run(Protocol):
@@ -26,13 +26,13 @@ class Run(Protocol):
 
 
 class AxonHistory:
-    """`thread` is a name or a handle."""
+    """Loads and saves a Pydantic AI agent's messages in `thread`, which is a name or a handle."""
 
     def __init__(self, thread: str | Thread) -> None:
         self._log = Log(thread, "pydantic_ai", "parts")
 
     async def load(self) -> list[ModelMessage]:
-        """The branch, for `message_history=`."""
+        """Return the branch's messages, for `message_history=`."""
         return await asyncio.to_thread(self.load_sync)
 
     async def save(self, run: Run | Sequence[ModelMessage]) -> None:
@@ -45,7 +45,7 @@ class AxonHistory:
         for _, group in groupby(self._log.read(begin=True), type):
             items = list(group)
             if entries := [item for item in items if isinstance(item, Entry)]:
-                messages = history.context([], entries, _READER, self._log.load).messages
+                messages = history.context([], entries, _ANY_MODEL, self._log.load).messages
                 # Only the start of a thread needs the made-up prompt that goes before a lone reply.
                 if found and messages and messages[0] is history.OPENING:
                     messages = messages[1:]

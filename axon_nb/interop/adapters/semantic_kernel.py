@@ -25,7 +25,10 @@ _PRIVATE = {"metadata": {"arguments", "used_arguments"}}
 
 
 class AxonAgentThread(ChatHistoryAgentThread):
-    """`thread` is a name, an id or a handle. With none, the thread gets a new name."""
+    """Keeps a Semantic Kernel agent's messages in a thread.
+
+    `thread` is a name, an id or a handle. With none, the thread gets a new name.
+    """
 
     def __init__(self, thread: str | Thread | None = None) -> None:
         super().__init__()
@@ -72,10 +75,10 @@ class AxonAgentThread(ChatHistoryAgentThread):
             elif item.kind == "tool_call":
                 if not messages or messages[-1].role != sk.AuthorRole.ASSISTANT:
                     messages.append(sk.ChatMessageContent(sk.AuthorRole.ASSISTANT, items=[]))
-                call = sk.FunctionCallContent(**_tool(item), arguments=item.text)
+                call = sk.FunctionCallContent(**_tool_fields(item), arguments=item.text)
                 messages[-1].items.append(call)
             elif item.kind == "tool_result":
-                result = sk.FunctionResultContent(**_tool(item), result=item.text)
+                result = sk.FunctionResultContent(**_tool_fields(item), result=item.text)
                 messages.append(result.to_chat_message_content())
             elif parts := list(map(_part, self._log.contents(item))):
                 messages.append(sk.ChatMessageContent(sk.AuthorRole(item.kind), items=parts))
@@ -83,7 +86,10 @@ class AxonAgentThread(ChatHistoryAgentThread):
 
 
 def _without_abandoned_calls(messages: list[sk.ChatMessageContent]) -> list[sk.ChatMessageContent]:
-    """A run that was killed leaves calls with no result, and providers refuse a prompt after those."""
+    """Drop the tool calls before the last prompt that have no result.
+
+    A run that was killed leaves such calls, and providers refuse a prompt after them.
+    """
     items = (item for message in messages for item in message.items)
     answered = {item.id for item in items if isinstance(item, sk.FunctionResultContent)}
     prompts = [at for at, message in enumerate(messages) if message.role == sk.AuthorRole.USER]
@@ -96,7 +102,7 @@ def _without_abandoned_calls(messages: list[sk.ChatMessageContent]) -> list[sk.C
     return [message for message in messages if message.items]
 
 
-def _tool(entry: Entry) -> Json:
+def _tool_fields(entry: Entry) -> Json:
     return {"id": entry.data.get("call_id", ""), "name": entry.data.get("name", "tool")}
 
 
@@ -105,10 +111,10 @@ def _part(part: Any) -> Any:
 
 
 def _message(message: sk.ChatMessageContent) -> Message:
-    native = _dumped(message.model_dump(exclude={"items": True, "content_type": True, **_PRIVATE}))
+    native = _as_json(message.model_dump(exclude={"items": True, "content_type": True, **_PRIVATE}))
     parts = []
     for item in message.items:
-        part = _dumped(item.model_dump(exclude=_PRIVATE))
+        part = _as_json(item.model_dump(exclude=_PRIVATE))
         if part.get("data_uri"):
             part.pop("uri", None)  # a path that must still exist when it is read back
         parts.append((_entry(message, item), part))
@@ -127,7 +133,7 @@ def _usage(used: object) -> Usage:
     return Usage(used["prompt_tokens"], used.get("completion_tokens"), cached, None)
 
 
-def _dumped(fields: Json) -> Json:
+def _as_json(fields: Json) -> Json:
     dumped: Json = to_jsonable_python(fields, bytes_mode="base64", inf_nan_mode="null", fallback=str)
     return dumped
 

@@ -23,11 +23,14 @@ _decode = json.JSONDecoder().raw_decode
 
 
 class BadInput(Exception):
-    """The end of a sentence that begins with a place in the file."""
+    """A fault in the input. Its message, such as "is cut short", follows `Records.place` in the error."""
 
 
 class Records:
-    """Iterate over it. `place` says where the latest record, or the fault, is."""
+    """Iterates over the JSON records at a path.
+
+    `place` is the file and line of the latest one, or of a fault.
+    """
 
     def __init__(self, path: Path) -> None:
         self.path, self.name = path, path.name
@@ -57,23 +60,23 @@ class Records:
 
     def _values(self) -> Iterator[Any]:
         """The items of a list at the top, or else the values that follow one another, as in JSON Lines."""
-        while mark := self._next():
+        while mark := self._peek():
             if mark != "[":
                 yield self._value()
                 continue
             self._at += 1
-            while self._next() != "]":
+            while self._peek() != "]":
                 yield self._value()
-                if (mark := self._next()) not in (",", "]"):
+                if (mark := self._peek()) not in (",", "]"):
                     raise BadInput("is not JSON (a comma is missing)" if mark else "is cut short")
                 self._at += mark == ","
             self._at += 1
 
-    def _next(self) -> str:
-        """The next character that is not white space, or nothing at the end."""
+    def _peek(self) -> str:
+        """Skip white space, and return the next character, or "" at the end."""
         while True:
             self._start = self._at = _SPACE.match(self._text, self._at).end()  # type: ignore[union-attr]
-            if self._at < len(self._text) or not self._more():
+            if self._at < len(self._text) or not self._read_more():
                 return self._text[self._at : self._at + 1]
 
     def _value(self) -> Any:
@@ -84,7 +87,7 @@ class Records:
             except json.JSONDecodeError as error:
                 unfinished = error.msg.startswith("Unterminated") or error.pos > len(self._text) - 12
                 offset = error.pos - self._at
-                if not (unfinished and self._more()):
+                if not (unfinished and self._read_more()):
                     self._start = self._at + offset
                     raise BadInput(
                         f"is not JSON, or is cut short ({error.msg.removesuffix(' at')})"
@@ -92,8 +95,11 @@ class Records:
             except ValueError:
                 raise BadInput("has a number that is too long") from None
 
-    def _more(self) -> bool:
-        """Read at least as much again as is waiting, so that a long record is parsed few times."""
+    def _read_more(self) -> bool:
+        """Read more text, and return whether there was any.
+
+        It reads at least as much again as is waiting, so that a long record is parsed few times.
+        """
         waiting = len(self._text) - self._at
         if waiting > MAX_RECORD:
             raise BadInput(f"begins a record of over {MAX_RECORD:,} characters")
@@ -104,8 +110,9 @@ class Records:
 
 
 def _streams(path: Path) -> Iterator[tuple[str, Any]]:
+    """Yield the name and open binary stream of each file to read at this path."""
     if path.is_dir():
-        for name in _chosen(path.name, [str(file) for file in path.rglob("conversations*")]):
+        for name in _conversation_files(path.name, [str(file) for file in path.rglob("conversations*")]):
             yield from _streams(Path(name))
     elif path.suffix.lower() == ".zip":
         with path.open("rb") as file:
@@ -116,15 +123,16 @@ def _streams(path: Path) -> Iterator[tuple[str, Any]]:
 
 
 def _members(title: str, file: IO[bytes], nested: bool) -> Iterator[tuple[str, Any]]:
+    """Do as `_streams` for a zip archive, and with `nested` for archives inside it too."""
     with zipfile.ZipFile(file) as archive:
-        for name in _chosen(title, archive.namelist()):
+        for name in _conversation_files(title, archive.namelist()):
             with archive.open(name) as member:
                 yield from (
                     _members(name, member, False) if nested and name.endswith(".zip") else [(name, member)]
                 )
 
 
-def _chosen(title: str, names: list[str]) -> list[str]:
+def _conversation_files(title: str, names: list[str]) -> list[str]:
     if found := sorted(name for name in names if _CONVERSATIONS.fullmatch(PurePath(name).name)):
         return found
     raise UsageError(

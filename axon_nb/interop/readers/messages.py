@@ -26,12 +26,15 @@ ROLES = {
     **dict.fromkeys(("tool", "function", "observation", "function_response"), "tool"),
     "function_call": "function_call",
 }
-_BLANK = Turn((), usage=UNKNOWN_USAGE).to_json()
+_BLANK_TURN = Turn((), usage=UNKNOWN_USAGE).to_json()
 _CONTROL = re.compile(r"[\s\x00-\x1f\x7f-\x9f]+")
 
 
 class Part(NamedTuple):
-    """What becomes an entry. `name` is a tool's or a participant's; `call` ties a result to its call."""
+    """One piece of a message, which becomes an entry.
+
+    `name` is a tool's or a participant's, and `call` ties a result to its call.
+    """
 
     kind: str
     text: str
@@ -41,7 +44,11 @@ class Part(NamedTuple):
 
 @dataclass(slots=True, eq=False)
 class Message:
-    """`key` is its id in the source. One with no parts only passes on its place, and its `system` text."""
+    """One message of the source, where `key` is its id and `parent` its parent's.
+
+    One with no parts makes no entry, and only passes its place and its `system` text on to its children.
+    `_TurnBuilder` fills in `above` (the nearest ancestor with parts), `turn` and `leaf`.
+    """
 
     key: str
     parent: str | None
@@ -56,7 +63,7 @@ class Message:
 
 @dataclass
 class Conversation:
-    """`selected` is the key of the message that ends the line on show."""
+    """What each format's reader returns. `selected` is the key of the message that `main` ends at."""
 
     key: str
     title: str
@@ -66,8 +73,12 @@ class Conversation:
 
 
 @dataclass
-class Reading:
-    """What the readers of one file share."""
+class ImportContext:
+    """What the readers share during one import.
+
+    `name` is the file's, and `number` the current record's. `openings` counts the conversations with no id by
+    their first messages.
+    """
 
     name: str
     author: str
@@ -77,16 +88,17 @@ class Reading:
     number: int = 0
 
     def missing(self, what: str, name: object = None) -> str:
-        """Count something that has no text, and give the mark that stands for it."""
+        """Count a part that has no text, such as an image, and return a placeholder for it."""
         self.skipped[f"{what} parts, which are marked in the text"] += 1
         return f"[{what}: {name}]" if name else f"[{what}]"
 
     def unknown(self, kind: object) -> None:
+        """Count content of a type that no reader knows."""
         named = f" {kind!r:.40}" if len(self.skipped) < 30 else ""
         self.skipped[f"content of the unknown type{named}"] += 1
 
     def speaker(self, named: str) -> tuple[str, str]:
-        """The role, and a participant's name if the role is not one that we know."""
+        """Map a source's role to ours. Returns it, and a participant's name if the role is unknown."""
         if role := ROLES.get(named) or ROLES.get(named.strip().lower()):
             return role, ""
         self.skipped["unknown roles, whose messages are kept as a participant's"] += 1
@@ -94,15 +106,17 @@ class Reading:
 
 
 def spoken_by(name: str, parts: list[Part]) -> list[Part]:
+    """Mark the prompts and replies among these parts as the participant `name`'s, if there is one."""
     return [p._replace(name=name) if p.kind in ("user", "assistant") else p for p in parts] if name else parts
 
 
 def hashed(*texts: str) -> str:
+    """Return an id that depends only on these texts."""
     return sha256("\0".join(texts).encode(errors="surrogatepass")).hexdigest()[:24]
 
 
-def when(value: Any) -> str:
-    """The stored form of ISO text, or of seconds or milliseconds since 1970. A time with no zone is UTC."""
+def stored_time(value: Any) -> str:
+    """Convert ISO text, or seconds or milliseconds since 1970, to a stored time. No zone means UTC."""
     if not value:
         return ""
     if isinstance(value, str):
@@ -112,43 +126,48 @@ def when(value: Any) -> str:
 
 
 def text(value: Any) -> str:
-    """Text as it is, and other JSON as its text."""
+    """Return a string as it is, None as "", and any other value as JSON."""
     return value if isinstance(value, str) else "" if value is None else json.dumps(value, ensure_ascii=False)
 
 
-def thread(conversation: Conversation, reading: Reading) -> Json | None:
-    """The conversation's parcel, if anything was said in it."""
-    builder = _Builder(conversation, reading)
-    places, said = builder.link()
-    if not said:
-        reading.skipped["conversations with no text"] += 1
+def pack_conversation(conversation: Conversation, context: ImportContext) -> Json | None:
+    """Turn a conversation into a packed thread with a branch for each leaf, or None if it is empty."""
+    builder = _TurnBuilder(conversation, context)
+    places, spoken = builder.link()
+    if not spoken:
+        context.skipped["conversations with no text"] += 1
         return None
-    leaves = [message for message in said if message.leaf]
+    leaves = [message for message in spoken if message.leaf]
     selected = places.get(conversation.selected) or max(reversed(leaves), key=lambda leaf: leaf.time)
-    others = [builder.close(leaf) for leaf in leaves if leaf is not selected]
-    branches = {MAIN: builder.close(selected)} | {f"{MAIN}.{n}": tip for n, tip in enumerate(others, 1)}
+    others = [builder.end_turn(leaf) for leaf in leaves if leaf is not selected]
+    branches = {MAIN: builder.end_turn(selected)} | {f"{MAIN}.{n}": tip for n, tip in enumerate(others, 1)}
     times = [turn["time"] for turn in builder.turns]
     title = _CONTROL.sub(" ", unicodedata.normalize("NFC", clean(conversation.title))).strip()
     facts = {
         "id": builder.id,
-        "name": (title or f"{reading.name}-{reading.number}")[:MAX_NAME].strip(),
+        "name": (title or f"{context.name}-{context.number}")[:MAX_NAME].strip(),
         "meta": {},
         "created": conversation.created or min(times),
         "updated": max(times),
         "branches": branches,
     }
-    return loading.parcel(facts, builder.turns)
+    return loading.pack_thread(facts, builder.turns)
 
 
-class _Builder:
-    def __init__(self, conversation: Conversation, reading: Reading) -> None:
-        self.messages, self.reading = conversation.messages, reading
-        self.id, self.time = hashed(conversation.key), conversation.created or reading.time
+class _TurnBuilder:
+    """Groups one conversation's messages into turns, each from a prompt to the last reply to it."""
+
+    def __init__(self, conversation: Conversation, context: ImportContext) -> None:
+        self.messages, self.context = conversation.messages, context
+        self.id, self.time = hashed(conversation.key), conversation.created or context.time
         self.turns: list[Json] = []
-        self.room = MAX_REPEATS * len(self.messages)
+        self.copies_left = MAX_REPEATS * len(self.messages)
 
     def link(self) -> tuple[dict[str | None, Message | None], list[Message]]:
-        """For each key, the nearest message that says something; and those messages, parents first."""
+        """Link the messages into a tree, and make the turns that a later prompt follows.
+
+        Returns the nearest message with parts at or above each key, and all those messages, parents first.
+        """
         keys = {message.key for message in self.messages}
         if len(keys) < len(self.messages):
             raise BadInput("has two messages with one id")
@@ -156,7 +175,7 @@ class _Builder:
         for message in reversed(self.messages):
             children[message.parent if message.parent in keys else None].append(message)
         places: dict[str | None, Message | None] = {}
-        said = []
+        spoken = []
         stack: list[tuple[Message, Message | None, str]] = [(first, None, "") for first in children[None]]
         while stack:
             message, above, system = stack.pop()
@@ -169,30 +188,30 @@ class _Builder:
                 if above:
                     above.leaf = False
                     if message.parts[0].kind == "user":
-                        self.close(above)
-                said.append(above := message)
+                        self.end_turn(above)
+                spoken.append(above := message)
             places[message.key] = above
             for child in children.get(message.key, ()):
                 stack.append((child, above, system))
         if len(places) < len(keys):
             raise BadInput("has messages that are their own ancestors")
-        return places, said
+        return places, spoken
 
-    def close(self, last: Message) -> str:
-        """The id of the turn that ends with this message. It begins at the nearest prompt above."""
+    def end_turn(self, last: Message) -> str:
+        """Make the turn from the nearest prompt down to this message, once, and return its id."""
         if last.turn:
             return last.turn
         line = [first := last]
         while first.above and first.parts[0].kind != "user":
             line.append(first := first.above)
         line.reverse()
-        self.room -= len(line)
-        if self.room < 0:
+        self.copies_left -= len(line)
+        if self.copies_left < 0:
             raise BadInput("has a reply that forks too often")
         parent = first.above.turn if first.above else None
         prompt = hashed(parent or self.id, first.key)
         last.turn = turn_id = hashed(prompt, last.key)[:-PROMPT_DIGITS] + prompt[:PROMPT_DIGITS]
-        model, author, timed, tools = None, self.reading.author, [], False
+        model, author, timed, tools = None, self.context.author, [], False
         for message in line:
             model = message.model or model
             for part in message.parts:
@@ -200,7 +219,9 @@ class _Builder:
                 tools |= part.kind.startswith("tool")
         model = model and clean(model)
         entries = []
-        for at, ((kind, body, name, call), time) in enumerate(_paired(timed, turn_id) if tools else timed):
+        for at, ((kind, body, name, call), time) in enumerate(
+            _pair_tool_calls(timed, turn_id) if tools else timed
+        ):
             data, by = {}, author if kind == "user" else model or ""
             if call:
                 data = {"name": name, "call_id": call}
@@ -218,7 +239,7 @@ class _Builder:
             )
         self.turns.append(
             {
-                **_BLANK,
+                **_BLANK_TURN,
                 "id": turn_id,
                 "parent_id": parent,
                 "author": author,
@@ -226,13 +247,13 @@ class _Builder:
                 "settings": {"system": clean(last.system)} if last.system else {},
                 "entries": entries,
                 "time": first.time,
-                "committed": self.reading.time,
+                "committed": self.context.time,
             }
         )
         return turn_id
 
 
-def _paired(timed: list[tuple[Part, str]], turn_id: str) -> list[tuple[Part, str]]:
+def _pair_tool_calls(timed: list[tuple[Part, str]], turn_id: str) -> list[tuple[Part, str]]:
     """Follow each run of calls with their results, under ids and names that every provider accepts."""
     runs: list[list[tuple[Part, str]]] = []
     results: dict[int, tuple[Part, str]] = {}
@@ -273,7 +294,7 @@ def _answers(result: Part, call: Part) -> bool:
 
 
 def _arguments(given: str) -> str:
-    """Providers take only an object."""
+    """Return a call's arguments as a JSON object, which is all that providers accept."""
     try:
         if isinstance(json.loads(given), dict):
             return given

@@ -24,7 +24,7 @@ from axon_nb.core.turns import Entry, Json, Turn
 from axon_nb.engine import questions
 from axon_nb.engine.questions import Question
 from axon_nb.engine.setups import Setup
-from axon_nb.interop.snapshots import Snapshot, Stretch
+from axon_nb.interop.snapshots import BranchTurns, Snapshot
 from axon_nb.interop.writers import system_text
 from axon_nb.interop.writers.pages import literal
 from axon_nb.llm.request import check_settings
@@ -40,9 +40,9 @@ _UNTYPABLE = re.compile("[\x00-\x08\x0b-\x1f\x7f-\x9f\u2028\u2029]")
 
 def notebook(thread: Snapshot, skipped: Counter[str]) -> str:
     writer = _Writer(thread, skipped)
-    for at, stretch in enumerate(thread.stretches()):
-        writer.add_branch(stretch, MAIN if at == 0 else stretch.branch)
-    skipped["turns on no branch, such as summaries, reviews and rows of map"] += len(thread.aside())
+    for at, own_turns in enumerate(thread.by_branch()):
+        writer.add_branch(own_turns, MAIN if at == 0 else own_turns.name)
+    skipped["turns on no branch, such as summaries, reviews and rows of map"] += len(thread.off_branch())
     for at, cell in enumerate(writer.cells):
         cell.id = f"{digest([thread.facts['id'], at])[:8]}-{at}"
     document = new_notebook(cells=writer.cells, metadata={"kernelspec": _KERNEL, MARK: 1})
@@ -68,12 +68,12 @@ class _Writer:
         self.tip: str | None = None
         self.after: str | None = None  # where the branch starts, until a cell has said so
 
-    def add_branch(self, stretch: Stretch, branch: str) -> None:
-        self.branch, self.tip = branch, self.ends[stretch.after]
+    def add_branch(self, own_turns: BranchTurns, branch: str) -> None:
+        self.branch, self.tip = branch, self.ends[own_turns.after]
         if branch != MAIN:
             self.cells.append(new_markdown_cell(f"## {literal(branch)}"))
             self.after = self.tip or ROOT
-        for turn in stretch.turns:
+        for turn in own_turns.turns:
             if turn.status == "complete":
                 for exchange in _exchanges(turn, self.skipped):
                     self._add_call(turn, exchange)

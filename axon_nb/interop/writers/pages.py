@@ -15,7 +15,7 @@ from axon_nb.views import artifacts, code, diff, page, timeline, words
 from axon_nb.views.page import escape, small
 
 MAX_DIFFS = 50
-ASIDE = "On no branch"
+OFF_BRANCH = "On no branch"
 _POLICY = "default-src 'none'; style-src 'unsafe-inline'; img-src data:; media-src data:"
 _STYLE = (
     ":root{color-scheme:light dark}body{font:15px/1.5 system-ui,sans-serif;max-width:60em;margin:2em auto;"
@@ -26,20 +26,21 @@ _END = "end of the text"  # It stays a paragraph of its own, unless the text bef
 
 
 def html(thread: Snapshot) -> str:
-    stretches = list(thread.stretches())
+    """Render a thread as a whole HTML page: each branch, its diff with the first, and the other turns."""
+    branches = list(thread.by_branch())
     body = [f"<h1>{escape(thread.name)}</h1><p>{small(words.totals(list(thread.turns.values())))}</p>"]
-    if len(stretches) > 1:
+    if len(branches) > 1:
         links = (f'<a href="#branch-{at}">{escape(name)}</a>' for at, name in enumerate(thread.branches))
         body.append(f"<nav>{' '.join(links)}</nav>")
-    for at, stretch in enumerate(stretches):
-        body.append(f'<h2 id="branch-{at}">{escape(stretch.branch)}</h2>')
+    for at, branch in enumerate(branches):
+        body.append(f'<h2 id="branch-{at}">{escape(branch.name)}</h2>')
         if at > 0:
-            body.append(f"<p>{small(thread.origin(stretch))}</p>")
-        body += (_card(thread, turn) for turn in stretch.turns)
-        if stretch.turns and 0 < at <= MAX_DIFFS:
-            body.append(_comparison(thread, stretch.branch, stretches[0].branch))
-    if aside := thread.aside():
-        body += [f"<h2>{ASIDE}</h2>", *(_card(thread, turn) for turn in aside)]
+            body.append(f"<p>{small(thread.origin(branch))}</p>")
+        body += (_turn_html(thread, turn) for turn in branch.turns)
+        if branch.turns and 0 < at <= MAX_DIFFS:
+            body.append(_comparison(thread, branch.name, branches[0].name))
+    if off_branch := thread.off_branch():
+        body += [f"<h2>{OFF_BRANCH}</h2>", *(_turn_html(thread, turn) for turn in off_branch)]
     return (
         f'<!doctype html>\n<html><head><meta charset="utf-8">'
         f'<meta http-equiv="Content-Security-Policy" content="{_POLICY}">'
@@ -54,11 +55,13 @@ def _comparison(thread: Snapshot, branch: str, other: str) -> str:
     return page.fold(f"Compare with {escape(other)}", diff.html(compare(left, right)))
 
 
-def _card(thread: Snapshot, turn: Turn) -> str:
-    """A turn, then its artifacts in full. A page could run, so it is shown as its source."""
-    said = replace(turn, entries=tuple(entry for entry in turn.entries if not items.is_version(entry)))
+def _turn_html(thread: Snapshot, turn: Turn) -> str:
+    """Render a turn, then its artifacts in full. A web page could run, so it is shown as its source."""
+    without_items = replace(
+        turn, entries=tuple(entry for entry in turn.entries if not items.is_version(entry))
+    )
     purpose = thread.purpose(turn)
-    out = [f"<p>{small(purpose)}</p>" if purpose else "", timeline.card(said)]
+    out = [f"<p>{small(purpose)}</p>" if purpose else "", timeline.turn_html(without_items)]
     if turn.settings:
         out.append(page.fold(small("Settings"), code.block(_json(turn.settings), "json")))
     for item in (thread.item(turn, entry) for entry in turn.entries if items.is_version(entry)):
@@ -72,21 +75,25 @@ def _json(value: object) -> str:
 
 
 def markdown(thread: Snapshot) -> str:
+    """Render a thread as Markdown, with a section for each branch."""
     blocks = [f"# {literal(thread.name)}"]
-    for at, stretch in enumerate(thread.stretches()):
-        blocks += [f"## {literal(stretch.branch)}", thread.origin(stretch) if at else ""]
-        blocks += (block for turn in stretch.turns for block in _turn(thread, turn))
-    if aside := thread.aside():
-        blocks += [f"## {ASIDE}", *(block for turn in aside for block in _turn(thread, turn))]
+    for at, branch in enumerate(thread.by_branch()):
+        blocks += [f"## {literal(branch.name)}", thread.origin(branch) if at else ""]
+        blocks += (block for turn in branch.turns for block in _turn_markdown(thread, turn))
+    if off_branch := thread.off_branch():
+        blocks += [
+            f"## {OFF_BRANCH}",
+            *(block for turn in off_branch for block in _turn_markdown(thread, turn)),
+        ]
     return words.plain("\n\n".join(filter(None, blocks))) + "\n"
 
 
 def literal(text: str) -> str:
-    """One line that Markdown shows as it is."""
+    """Put text on one line, escaped so that Markdown shows it as it is."""
     return re.sub(r"[\\`*_\[\]<>&#!$~|]", r"\\\g<0>", " ".join(text.split()))
 
 
-def _turn(thread: Snapshot, turn: Turn) -> Iterator[str]:
+def _turn_markdown(thread: Snapshot, turn: Turn) -> Iterator[str]:
     yield "### " + literal(words.line(turn.public_id[:8], *words.marks(turn), words.when(turn.time)))
     yield literal(thread.purpose(turn))
     named = dict(turn.settings)
@@ -120,21 +127,24 @@ def _content(entry: Entry) -> str:
     return _prose(entry.text) if is_prose else _fenced(entry.text)
 
 
-class _Viewer(MarkdownIt):
+class _LenientMarkdown(MarkdownIt):
     """Reads Markdown as the least careful viewer would, which takes any link."""
 
     def validateLink(self, url: str) -> bool:
         return True
 
 
-_VIEWER = _Viewer("commonmark").enable("table")
+_LENIENT = _LenientMarkdown("commonmark").enable("table")
 
 
 def _prose(text: str) -> str:
-    """Text stays Markdown, unless a viewer could run or load part of it, or it would swallow what follows."""
+    """Return text as Markdown if that is safe, and otherwise in a code block.
+
+    It is unsafe if a viewer could run or load part of it, or if it would swallow what follows.
+    """
     text = words.plain(text)
     found: dict[str, object] = {}
-    blocks = _VIEWER.parse(f"{text}\n\n{_END}", found)
+    blocks = _LENIENT.parse(f"{text}\n\n{_END}", found)
     tokens = [*blocks, *(child for block in blocks for child in block.children or ())]
     is_active = any(
         token.type in ("html_block", "html_inline", "image")

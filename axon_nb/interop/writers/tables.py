@@ -41,7 +41,7 @@ _ROWS_AT_ONCE = 5_000
 
 
 def openai(thread: Snapshot, skipped: Counter[str]) -> Iterator[Json]:
-    """One conversation for each branch."""
+    """Yield one chat record for each branch. What the format cannot hold is counted in `skipped`."""
     for branch in thread.branches:
         if messages := _conversation(thread.line(branch), skipped):
             yield {"messages": messages}
@@ -84,7 +84,7 @@ def _messages(turn: Turn, skipped: Counter[str]) -> list[Json]:
 
 
 def parquet(threads: Iterable[Snapshot], path: Path) -> None:
-    """One row for each entry. DuckDB writes beside the file, and renames when it is whole."""
+    """Write one row for each entry. DuckDB writes beside the file, and renames it when it is whole."""
     import duckdb
 
     from axon_nb.store.duckdb.connection import DuckDb
@@ -110,8 +110,11 @@ def parquet(threads: Iterable[Snapshot], path: Path) -> None:
 
 
 def _rows(thread: Snapshot) -> Iterator[Json]:
-    """A turn's usage is on its first row alone, so that sums are right. An empty turn has one row."""
-    branches = {turn.id: stretch.branch for stretch in thread.stretches() for turn in stretch.turns}
+    """Yield a row for each entry, and one for an empty turn.
+
+    A turn's usage is on its first row alone, so that sums are right.
+    """
+    branches = {turn.id: branch.name for branch in thread.by_branch() for turn in branch.turns}
     main = set(thread.tree.upwards(thread.tree.branches.get(MAIN)))
     for turn in thread.turns.values():
         shared = {

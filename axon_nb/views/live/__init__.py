@@ -10,7 +10,7 @@ from typing import TypeVar
 from axon_nb.core.errors import UsageError
 from axon_nb.core.turns import Json, clean
 from axon_nb.views import page
-from axon_nb.views.live import compare, item, library, lists, timeline
+from axon_nb.views.live import compare, item, library, lists, turn_list
 from axon_nb.views.live.actions import ACTIONS
 from axon_nb.views.live.controls import Context, text
 
@@ -22,7 +22,7 @@ VIEWS: dict[str, Callable[[Context, Json], str]] = {
     "projects": lists.projects,
     "threads": lists.threads,
     "search": lists.search,
-    "timeline": timeline.view,
+    "timeline": turn_list.view,
     "diff": compare.view,
     "library": library.view,
     "item": item.view,
@@ -30,9 +30,13 @@ VIEWS: dict[str, Callable[[Context, Json], str]] = {
 
 
 def render(context: Context, request: Json) -> Json:
-    """Answer {state, seen} with {html, state, seen}. There is no `html` if what was `seen` still holds."""
-    state, seen = _part(request, "state"), _part(request, "seen")
-    view = _named(VIEWS, text(state, "view"), "view")
+    """Draw a view. Takes {state, seen}, and returns {html, state, seen}.
+
+    `seen` is the store's version at the caller's last drawing. If nothing has changed, only `seen` is
+    returned.
+    """
+    state, seen = _object_at(request, "state"), _object_at(request, "seen")
+    view = _look_up(VIEWS, text(state, "view"), "view")
     stamp = context.browser.stamp()
     if stamp and stamp == seen.get("stamp"):
         return {"seen": seen}
@@ -45,17 +49,18 @@ def render(context: Context, request: Json) -> Json:
 
 
 def act(context: Context, action: Json) -> Json:
-    _named(ACTIONS, text(action, "action"), "action")(context, action)
+    """Carry out what a control asked for. `action["action"]` names one of ACTIONS."""
+    _look_up(ACTIONS, text(action, "action"), "action")(context, action)
     return {}
 
 
-def _part(request: Json, key: str) -> Json:
+def _object_at(request: Json, key: str) -> Json:
     if not isinstance(value := request.get(key) or {}, dict):
         raise UsageError(f"`{key}` must be a JSON object.")
     return dict(value)
 
 
-def _named(table: dict[str, T], name: str, what: str) -> T:
+def _look_up(table: dict[str, T], name: str, what: str) -> T:
     if name not in table:
         raise UsageError(f"There is no {what} {name!r:.60}. Use one of {', '.join(table)}.")
     return table[name]

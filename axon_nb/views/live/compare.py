@@ -1,4 +1,8 @@
-"""A diff with its pickers. The left side is `a` of `thread`; the right is `b` of `other`, or of the same."""
+"""The interactive diff, with pickers for its two sides.
+
+In its state, the left side is the branch or turn `a` of `thread`. The right is `b` of `other`, or of the same
+thread.
+"""
 
 from typing import TYPE_CHECKING
 
@@ -29,24 +33,25 @@ PAGE = 50
 
 
 def compared(left: Thread, a: str, right: Thread, b: str) -> "Diff":
-    """Without `a`, the left side is the line that `main` last left, or else `main`."""
+    """Diff the branch or turn `a` of `left` with `b` of `right`. Either may be empty, for the default."""
     from axon_nb.core.diff import Line, compare
 
     def line(thread: Thread, ref: str) -> Line:
         turns = thread.mirror.line(thread.find(ref))
         return Line(thread.name, ref if ref in thread.mirror.tree.branches else ref[:8], turns)
 
-    return compare(line(left, a or _default(left, right)), line(right, b or MAIN))
+    return compare(line(left, a or _default_left(left, right)), line(right, b or MAIN))
 
 
-def _default(left: Thread, right: Thread) -> str:
+def _default_left(left: Thread, right: Thread) -> str:
+    """Within one thread, pick the line that `main` last left, or another branch. Otherwise `main`."""
     tree = left.mirror.refresh()
     others = [*tree.kept(MAIN), *(name for name in tree.branches if name != MAIN)]
     return others[0] if others and left.id == right.id else MAIN
 
 
 def state_of(browser: Browser, found: "Diff") -> Json | None:
-    """The state that shows a diff, if the store has its turns."""
+    """Return the state in which this view shows a diff, or None if the store lacks its turns."""
     sides = (found.left, found.right)
     ids = [browser.thread_of(line.turns[-1].id) for line in sides if line.turns]
     if not ids or None in ids:
@@ -61,7 +66,7 @@ def state_of(browser: Browser, found: "Diff") -> Json | None:
 def view(context: Context, state: Json) -> str:
     left = context.browser.thread(text(state, "thread"))
     right = context.browser.thread(text(state, "other")) if state.get("other") else left
-    state |= {"other": right.id, "a": text(state, "a") or _default(left, right)}
+    state |= {"other": right.id, "a": text(state, "a") or _default_left(left, right)}
     state["b"] = text(state, "b") or MAIN
     inline, start = bool(state.get("inline")), number(state, "start")
     names = {t["id"]: t["name"] for t in context.browser.threads(left.project.locator)}

@@ -27,26 +27,28 @@ MAX_CHOICES = 40
 
 @dataclass(frozen=True)
 class Context:
-    """`reach` gives the host's path for a notebook, if the host can open it."""
+    """What a view reads from. `reach` returns the host's path for a notebook, if the host can open it."""
 
     browser: Browser
     reach: Callable[[Path], str | None] = lambda path: None
 
 
 def text(state: Json, key: str) -> str:
+    """Read a string from a state or action, or "" if it is absent. Raises UsageError for another type."""
     if not isinstance(value := state.get(key) or "", str):
         raise UsageError(f"`{key}` must be text.")
     return clean(value)
 
 
 def number(state: Json, key: str) -> int:
+    """Read a whole number from a state or action, or 0 if it is absent."""
     if type(value := state.get(key) or 0) is not int or not 0 <= value < 2**62:
         raise UsageError(f"`{key}` must be a whole number.")
     return value
 
 
 def attributes(**given: object) -> str:
-    """`data_set={...}` is written as JSON. None and False are left out."""
+    """Format HTML attributes. `data_set={...}` becomes `data-set` with JSON. None and False are left out."""
     values = (
         (name, json.dumps(v, ensure_ascii=False, separators=(",", ":")) if isinstance(v, dict) else v)
         for name, v in given.items()
@@ -60,16 +62,17 @@ def button(label: str, key: str, **given: object) -> str:
 
 
 def field(state: Json, name: str, hint: str) -> str:
+    """Render a search box that edits `state[name]`."""
     given = attributes(data_field=name, data_key=name, value=text(state, name), aria_label=hint)
     return f'<input type="search" maxlength="200" placeholder="{escape(hint)}"{given}>'
 
 
 def picker(name: str, label: str, choices: Mapping[str, str], chosen: str, **given: object) -> str:
-    """`choices` are labels by value. Of very many, the first are offered."""
+    """Render a drop-down that sets `state[name]`. `choices` are labels by value; MAX_CHOICES are offered."""
     shown = dict(list(choices.items())[:MAX_CHOICES]) | {chosen: choices.get(chosen, chosen[:8])}
     options = "".join(
-        f"<option{attributes(value=value, selected=value == chosen)}>{escape(brief(said))}</option>"
-        for value, said in shown.items()
+        f"<option{attributes(value=value, selected=value == chosen)}>{escape(brief(label_text))}</option>"
+        for value, label_text in shown.items()
     )
     return (
         f"<select{attributes(data_field=name, data_key=name, aria_label=label, **given)}>{options}</select>"
@@ -77,7 +80,10 @@ def picker(name: str, label: str, choices: Mapping[str, str], chosen: str, **giv
 
 
 def form(action: Json, fields: str, verb: str, **after: object) -> str:
-    """The state's `edit` says which form is open. `after` goes into the state once the action is done."""
+    """Render a form that performs `action`, under a button labelled `verb`.
+
+    The state's `edit` says which form is open. `after` goes into the state once the action is done.
+    """
     return (
         f'<form class="ax-bar"{attributes(data_act=action, data_set={"edit": None, **after})}>{fields}'
         f'<button class="ax-primary">{verb}</button>'
@@ -86,7 +92,7 @@ def form(action: Json, fields: str, verb: str, **after: object) -> str:
 
 
 def text_form(action: Json, label: str, value: str) -> str:
-    """Asks for a longer text, and then shows the latest version."""
+    """Render a form that asks for a longer text, and then shows the latest version."""
     done = {"edit": None, "version": None, "at": None}
     save = '<button class="ax-primary">Save</button>'
     return (
@@ -101,7 +107,7 @@ def _cancel() -> str:
 
 
 def name_form(action: Json, verb: str, value: str = "") -> str:
-    """Asks for a branch's name."""
+    """Render a form that asks for a branch's name."""
     name = (
         '<input name="name" data-key="name" data-first required maxlength="200" autocomplete="off"'
         f' placeholder="Branch name" aria-label="Branch name"{attributes(value=value)}>'
@@ -139,6 +145,7 @@ def bar(*items: str) -> str:
 
 
 def frame(title: str, about: str, bars: str, body: str, corner: str = "") -> str:
+    """Lay out a whole view: its title, toolbars and body. `corner` goes at the end of the title's row."""
     back = button("‹", "back", data_back=True, aria_label="Back", title="Back", class_="ax-back")
     head = f'<div class="ax-title"><b>{escape(title)}</b> {small(about)}</div>'
     return (

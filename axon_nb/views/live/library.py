@@ -9,7 +9,7 @@ from axon_nb.core.turns import Json
 from axon_nb.views import artifacts, log, words
 from axon_nb.views.live import controls, item
 from axon_nb.views.live.controls import Context, attributes, bar, button, empty, number, picker, text
-from axon_nb.views.live.previews import glimpse
+from axon_nb.views.live.previews import preview
 from axon_nb.views.page import escape, small, wrapped
 
 PAGE = 24
@@ -33,7 +33,7 @@ def view(context: Context, state: Json) -> str:
             + body
         )
     elif not (query or kind or start):
-        body = _always_sent(brief) + body
+        body = _project_brief(brief) + body
     kinds = {"": "Every kind"} | {each: each for each in library_browser.LISTED}
     names = {locator: each.name for locator, each in projects.items()}
     filters = controls.field(state, "text", "Search the library")
@@ -46,24 +46,26 @@ def view(context: Context, state: Json) -> str:
     return controls.frame("Library", names.get(project, ""), bar(filters), body, corner)
 
 
-def _always_sent(brief: Json) -> str:
-    said = wrapped(escape(words.clip(brief["instructions"], 400))) if brief["instructions"] else ""
+def _project_brief(brief: Json) -> str:
+    """Render what every request of the project is sent: its instructions and pinned items."""
+    markup = wrapped(escape(words.clip(brief["instructions"], 400))) if brief["instructions"] else ""
     if brief["pinned"]:
-        said += f"<div>{small('Pinned: ' + ', '.join(brief['pinned']))}</div>"
-    return controls.padded(small("In every request of this project") + said) if said else ""
+        markup += f"<div>{small('Pinned: ' + ', '.join(brief['pinned']))}</div>"
+    return controls.padded(small("In every request of this project") + markup) if markup else ""
 
 
 def _card(each: Item, project: str, query: str, brief: Json) -> str:
+    """Render one item's card: a preview, its name, and buttons."""
     key = f"{each.thread_id}/{each.name}"
     go = {"view": "item", "thread": each.thread_id, "name": each.name, "project": project}
-    about = words.line(artifacts.facts(each), "pinned" if item.pins(each, brief) else "")
+    about = words.line(artifacts.facts(each), "pinned" if item.pinned_names(each, brief) else "")
     approve = ""
     if each.entry.data.get("state") == "proposed":
         approve = item.action_button(each, "Approve", f"approve {key}", "approve", class_="ax-primary")
     return (
         f'<div class="ax-card">'
         f'<button type="button" class="ax-item" data-nav{attributes(data_key=key, data_go=go)}>'
-        f'<span class="ax-glimpse" dir="auto">{glimpse(each)}</span>'
+        f'<span class="ax-preview" dir="auto">{preview(each)}</span>'
         f'<span class="ax-asked">{log.marked(each.name, query)}</span>{small(about)}</button>'
         f"{bar(approve, item.thread_button(each, f'thread {key}'))}</div>"
     )

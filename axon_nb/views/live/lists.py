@@ -1,4 +1,4 @@
-"""Projects, threads and search hits."""
+"""The interactive lists of projects, threads and search hits."""
 
 from axon_nb.core.turns import Json
 from axon_nb.views import hits, log, words
@@ -10,19 +10,19 @@ MAX_HITS = 50
 NO_THREADS = "No threads yet. Begin a cell with %%axon to ask something."
 
 
-def _item(key: str, go: Json, title: str, about: list[str], said: str = "") -> str:
-    """One line of a list. `title` and `said` are markup."""
+def _list_row(key: str, go: Json, title: str, about: list[str], excerpt: str = "") -> str:
+    """Render one row, which opens the state `go` when clicked. `title` and `excerpt` are markup."""
     return (
         f'<button type="button" class="ax-item" data-nav{attributes(data_key=key, data_go=go)}>'
         f'<span class="ax-asked" dir="auto">{title}</span>'
-        f'<span class="ax-said" dir="auto">{said}</span>{facts(about)}</button>'
+        f'<span class="ax-said" dir="auto">{excerpt}</span>{facts(about)}</button>'
     )
 
 
 def projects(context: Context, state: Json) -> str:
     found = context.browser.projects()
     items = (
-        _item(
+        _list_row(
             p["locator"],
             {"view": "threads", "project": p["locator"], "title": p["name"]},
             escape(p["name"]),
@@ -39,7 +39,7 @@ def threads(context: Context, state: Json) -> str:
     every = [t for t in context.browser.threads(project or None) if agent in ("", t.get("agent"))]
     found = [thread for thread in every if query.lower() in thread["name"].lower()]
     body = "".join(
-        _item(
+        _list_row(
             t["id"],
             {"view": "timeline", "thread": t["id"]},
             log.marked(t["name"], query),
@@ -66,6 +66,7 @@ def threads(context: Context, state: Json) -> str:
 
 
 def _target(hit: Json) -> Json:
+    """Return the state of the view that a hit opens."""
     if hit["kind"] == "agent":
         return {"view": "threads", "project": hit["locator"], "agent": hit["name"]}
     if hit["kind"] == "item":
@@ -77,8 +78,8 @@ def search(context: Context, state: Json) -> str:
     query, body = text(state, "text"), ""
     found = context.browser.search(query, MAX_HITS) if query.strip() else []
     for at, hit in enumerate(found):
-        title, said = log.marked(hits.title(hit), query), log.marked(hit["snippet"], query)
-        body += _item(f"hit{at}", _target(hit), title, hits.facts(hit), said)
+        title, excerpt = log.marked(hits.title(hit), query), log.marked(hit["snippet"], query)
+        body += _list_row(f"hit{at}", _target(hit), title, hits.facts(hit), excerpt)
     count = f"the latest {MAX_HITS} hits" if len(found) == MAX_HITS else words.count(len(found), "hit")
     nothing = (
         "Nothing was found." if query.strip() else "Threads, entries, agents and items, in every project."

@@ -7,7 +7,7 @@ from io import BytesIO
 
 from axon_nb.core.items import Item
 from axon_nb.views import maps, words
-from axon_nb.views.artifacts import DAMAGE, SVG, data_url
+from axon_nb.views.artifacts import CONTENT_ERRORS, SVG, data_url
 from axon_nb.views.page import escape
 
 MAX_TEXT = 300
@@ -16,9 +16,9 @@ MAX_ROWS, MAX_ROW = 5, 60
 _TAGS = re.compile(r"(?is)<(script|style)\b.*?(?:</\1>|\Z)|<[^>]*>?")
 
 
-def glimpse(item: Item) -> str:
-    """`item` may hold only the opening of its text."""
-    with suppress(*DAMAGE, OSError):
+def preview(item: Item) -> str:
+    """Render a thumbnail or the first lines of an item. `item` may hold only the start of its text."""
+    with suppress(*CONTENT_ERRORS, OSError):
         if item.kind == "map":
             return f'<img alt="" src="{data_url(SVG, maps.svg(item.text).encode())}">'
         if item.kind == "image":
@@ -34,7 +34,7 @@ def glimpse(item: Item) -> str:
 
 
 def _first_rows(text: str) -> str:
-    """A table is stored as JSON with its columns on the first line, and then one row a line."""
+    """Return a stored table's first rows as text. Its JSON has the columns, and then one row a line."""
     head, *lines = text.split("\n", MAX_ROWS + 1)
     rows = [json.loads(head + "]}")["columns"]]
     rows += [json.loads(line.rstrip(",")) for line in lines[:MAX_ROWS] if line.startswith("[")]
@@ -42,6 +42,7 @@ def _first_rows(text: str) -> str:
 
 
 def _thumbnail(item: Item) -> str:
+    """Return a small copy of an image as a data URL."""
     data = item.data
     if item.media_type == SVG and len(data) <= 200_000:
         return data_url(SVG, data)

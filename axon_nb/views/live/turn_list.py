@@ -1,4 +1,8 @@
-"""The timeline: a branch graph beside the turns, newest first."""
+"""The interactive timeline: a thread's turns, newest first, beside a branch graph.
+
+Its state has `thread` (an id), the filters `branch`, `kind`, `text` and `batch`, the place `start` or `turn`,
+the turn that is `open`, and the `picks` to compare.
+"""
 
 from axon_nb.core.errors import UsageError
 from axon_nb.core.graph import Row
@@ -6,11 +10,11 @@ from axon_nb.core.tree import MAIN
 from axon_nb.core.turns import Json
 from axon_nb.store.projects import Project
 from axon_nb.views import log, parts, words
-from axon_nb.views.live import controls, opened
+from axon_nb.views.live import controls, open_turn
 from axon_nb.views.live.controls import Context, attributes, bar, button, empty, name_form, picker, text
 from axon_nb.views.page import badges, escape, small
 
-_TOP = {"start": 0, "turn": None}
+_FIRST_PAGE = {"start": 0, "turn": None}
 _DOT, _BEND = 15, 36  # pixels from the top of a row
 
 
@@ -27,23 +31,27 @@ def view(context: Context, state: Json) -> str:
     branches = {"": "All branches"} | {name: name for name in thread["branches"]}
     bars = bar(
         controls.field(state, "text", "Filter turns"),
-        picker("branch", "Branch", branches, asked["branch"], data_set=_TOP | {"batch": None}),
-        picker("kind", "Kind of entry", {"": "All kinds"} | parts.LABELS, asked["kind"], data_set=_TOP),
+        picker("branch", "Branch", branches, asked["branch"], data_set=_FIRST_PAGE | {"batch": None}),
+        picker(
+            "kind", "Kind of entry", {"": "All kinds"} | parts.LABELS, asked["kind"], data_set=_FIRST_PAGE
+        ),
     )
     if state.get("branches"):
-        bars += _branches(state, thread)
+        bars += _branch_list(state, thread)
     if found["batch"]:
-        bars += bar(button("‹ All turns", "turns", data_set=_TOP | {"batch": None}), small("Rows of one map"))
+        bars += bar(
+            button("‹ All turns", "turns", data_set=_FIRST_PAGE | {"batch": None}), small("Rows of one map")
+        )
     if picks:
-        bars += _picked(state, thread)
-    lanes = log.width(found)
+        bars += _compare_bar(state, thread)
+    lanes = log.lane_count(found)
     body = "".join(_row(context, state, found, row, lanes) for row in found["rows"])
     body = body or empty("No turn matches." if asked["text"] or asked["kind"] else "No turns yet.")
     if found["newer"] is not None or found["older"]:
         body += bar(
-            _turn_to("Newest", None if found["newer"] is None else 0),
-            _turn_to("Newer", found["newer"]),
-            _turn_to("Older", found["older"]),
+            _page_button("Newest", None if found["newer"] is None else 0),
+            _page_button("Newer", found["newer"]),
+            _page_button("Older", found["older"]),
         )
     shown = bool(state.get("branches"))
     corner = controls.toggle("Branches", shown, data_set={"branches": not shown})
@@ -52,11 +60,12 @@ def view(context: Context, state: Json) -> str:
     return controls.frame(thread["name"], words.line(*log.totals(thread)), bars, body, corner)
 
 
-def _turn_to(label: str, start: int | None) -> str:
-    return button(label, label, data_set=_TOP | {"start": start}, disabled=start is None)
+def _page_button(label: str, start: int | None) -> str:
+    return button(label, label, data_set=_FIRST_PAGE | {"start": start}, disabled=start is None)
 
 
-def _pick(state: Json, ref: str, name: str) -> str:
+def _pick_checkbox(state: Json, ref: str, name: str) -> str:
+    """Render the checkbox that picks a branch or turn to compare. The last two picks count."""
     picks = state["picks"]
     after = [pick for pick in picks if pick != ref] if ref in picks else [*picks[-1:], ref]
     hint = f"Pick {name} to compare"
@@ -66,8 +75,8 @@ def _pick(state: Json, ref: str, name: str) -> str:
     return f'<input type="checkbox" title="Pick to compare"{given}>'
 
 
-def _picked(state: Json, thread: Json) -> str:
-    """One pick alone is compared with main."""
+def _compare_bar(state: Json, thread: Json) -> str:
+    """Render the buttons that compare or clear the picks. One pick alone is compared with main."""
     a, b = [*state["picks"], MAIN][:2]
     left, right = (log.brief(ref) if ref in thread["branches"] else ref[:8] for ref in (a, b))
     go = {"view": "diff", "thread": thread["id"], "a": a, "b": b}
@@ -77,28 +86,29 @@ def _picked(state: Json, thread: Json) -> str:
     )
 
 
-def _label(name: str, lane: int) -> str:
+def _branch_label(name: str, lane: int) -> str:
     main = " ax-main" if name == MAIN else ""
     return f'<span class="ax-ref ax-l{_colour(lane)}{main}">{escape(name)}</span>'
 
 
-def _branches(state: Json, thread: Json) -> str:
+def _branch_list(state: Json, thread: Json) -> str:
     query = text(state, "find").lower()
     names = [name for name in thread["branches"] if query in name.lower()]
-    items = "".join(_branch(state, thread, name) for name in names[: controls.MAX_CHOICES])
+    items = "".join(_branch_row(state, thread, name) for name in names[: controls.MAX_CHOICES])
     find = bar(controls.field(state, "find", "Find a branch")) if len(thread["branches"]) > 8 else ""
     return f'{find}<div class="ax-branches" role="group" aria-label="Branches">{items}</div>'
 
 
-def _branch(state: Json, thread: Json, name: str) -> str:
+def _branch_row(state: Json, thread: Json, name: str) -> str:
+    """Render one branch with its buttons, or the form that renames or forks it."""
     which, tips = {"thread": thread["id"], "branch": name}, thread["branches"]
     if state.get("edit") == f"rename {name}":
         return name_form(which | {"action": "rename"}, "Rename", name)
     if state.get("edit") == f"fork {name}":
         return name_form({"action": "fork", "thread": thread["id"], "at": name}, "Fork")
-    verbs = ""
+    buttons = ""
     if name != MAIN:
-        verbs += button(
+        buttons += button(
             "Switch",
             f"use {name}",
             title="Move main here",
@@ -106,40 +116,47 @@ def _branch(state: Json, thread: Json, name: str) -> str:
             data_act=which | {"action": "select"},
             data_set={"picks": []},
         )
-        verbs += button("Rename", f"rename {name}", data_set={"edit": f"rename {name}"})
-    verbs += button("Fork", f"fork {name}", data_set={"edit": f"fork {name}"})
+        buttons += button("Rename", f"rename {name}", data_set={"edit": f"rename {name}"})
+    buttons += button("Fork", f"fork {name}", data_set={"edit": f"fork {name}"})
     title = f'<span class="ax-title"{attributes(title=name)}>{escape(name)}</span>'
-    return bar(_pick(state, name, name), title, verbs)
+    return bar(_pick_checkbox(state, name, name), title, buttons)
 
 
 def _row(context: Context, state: Json, found: Json, row: Json, lanes: int) -> str:
     graph, query, marks = log.graph(row), text(state, "text"), log.marks(row)
-    title, said = log.lines(row)
+    title, excerpt = log.title_and_excerpt(row)
     title = log.marked(log.brief(title, 150), query)
     is_open = not row["map"] and state.get("open") in (row["id"], row["public_id"])
-    change = _TOP | {"batch": row["map"]["batch"]} if row["map"] else {"open": None if is_open else row["id"]}
+    change = (
+        _FIRST_PAGE | {"batch": row["map"]["batch"]}
+        if row["map"]
+        else {"open": None if is_open else row["id"]}
+    )
     expanded = None if row["map"] else str(is_open).lower()
-    labels = "".join(_label(name, graph.lane) for name in log.labels(found, row))
+    labels = "".join(_branch_label(name, graph.lane) for name in log.branch_labels(found, row))
     classes = "ax-row" + (" ax-open" if is_open else "") + (" ax-aside" if row["aside"] else "")
-    pick = "" if row["map"] or row["aside"] else _pick(state, row["id"], f"turn {row['public_id'][:8]}")
+    pick = (
+        "" if row["map"] or row["aside"] else _pick_checkbox(state, row["id"], f"turn {row['public_id'][:8]}")
+    )
     return (
         f'<div class="{classes}"{attributes(data_turn=row["id"])}>'
-        f'{_graph(graph, lanes, row, bool(marks))}<div class="ax-cell">'
+        f'{_graph_svg(graph, lanes, row, bool(marks))}<div class="ax-cell">'
         f'<button type="button" class="ax-item" data-nav'
         f"{attributes(data_key=row['id'], data_set=change, aria_expanded=expanded)}>"
         f'<span class="ax-asked">{labels}{badges(marks)}<bdi>{title}</bdi></span>'
-        f'<span class="ax-said" dir="auto">{log.marked(said, query)}</span>'
-        f"{controls.facts(log.details(row), log.folded(row))}</button>{pick}"
-        f"{opened.turn(context, state, found['thread'], row) if is_open else ''}</div></div>"
+        f'<span class="ax-said" dir="auto">{log.marked(excerpt, query)}</span>'
+        f"{controls.facts(log.details(row), log.hidden_counts(row))}</button>{pick}"
+        f"{open_turn.render(context, state, found['thread'], row) if is_open else ''}</div></div>"
     )
 
 
 def _colour(lane: int) -> int:
-    """The first lane has a colour of its own, and the others take turns with four."""
+    """Return a lane's colour number. Lane 0 has its own, and the others cycle through four."""
     return (lane - 1) % 4 + 1 if lane else 0
 
 
-def _graph(row: Row, lanes: int, of: Json, is_marked: bool) -> str:
+def _graph_svg(row: Row, lanes: int, turn_row: Json, is_marked: bool) -> str:
+    """Draw one row's part of the branch graph. The dot is hollow if the turn `is_marked`."""
     step = 13 if lanes < 6 else 65 // lanes
 
     def x(lane: int) -> int:
@@ -160,10 +177,10 @@ def _graph(row: Row, lanes: int, of: Json, is_marked: bool) -> str:
         bend = f'd="M{at} {_DOT}C{at} {_BEND - 6} {x(row.below)} {_BEND - 12} {x(row.below)} {_BEND}"'
         shapes.append(shape("path", row.lane, bend))
     hollow = " data-hollow" if is_marked else ""
-    if of["aside"]:
+    if turn_row["aside"]:
         corners = f"{at},{_DOT - 4} {at + 4},{_DOT} {at},{_DOT + 4} {at - 4},{_DOT}"
         shapes.append(shape("polygon", row.lane, f'points="{corners}"{hollow}'))
-    elif of["map"]:
+    elif turn_row["map"]:
         shapes.append(shape("rect", row.lane, f'x="{at - 4}" y="{_DOT - 4}" width="8" height="8"{hollow}'))
     else:
         shapes.append(shape("circle", row.lane, f'cx="{at}" cy="{_DOT}" r="3.5"{hollow}'))

@@ -1,9 +1,9 @@
-"""`{{name}}` in a prompt: names, attributes and subscripts, and no calls."""
+"""Fills in `{{name}}` in a prompt. It takes names, attributes and subscripts, and no calls."""
 
 import ast
 import re
-from collections.abc import Callable, Iterator, Mapping
-from typing import Any
+from collections.abc import Callable, Container, Iterable, Iterator, Mapping
+from typing import Any, NamedTuple
 
 from axon_nb.core.errors import UsageError, suggest
 
@@ -16,10 +16,11 @@ _PLACEHOLDER = re.compile(rf"\{{\{{[ \t]*([^\W\d][^{{}}\n]{{0,{MAX_EXPRESSION}}}
 _LITERALS = (ast.Constant, ast.Slice, ast.Tuple, ast.List, ast.UnaryOp, ast.USub)
 _ALLOWED = (ast.Name, ast.Attribute, ast.Subscript, ast.Load, *_LITERALS)
 _LITERALLY = "To send it as it is, put it in backticks or use --raw."
+_RAW = "To send it as it is, use --raw."
 
 
 def spans(text: str) -> Iterator[tuple[str, bool]]:
-    """The text in order, as (piece, is_code), where code is Markdown's fences and backticks."""
+    """Yield the text in order, as (piece, is_code), where code is Markdown's fences and backticks."""
     start, fence = 0, ""
     for line in _FENCE.finditer(text):
         if not fence:
@@ -47,48 +48,118 @@ def _inline(text: str) -> Iterator[tuple[str, bool]]:
 
 
 class Template:
-    """A prompt that is checked once and filled many times. What is filled in is never read again."""
+    """A prompt that is checked once and filled many times. What is filled in is never read again.
 
-    def __init__(self, text: str, raw: bool = False, before: str = "", after: str = "") -> None:
-        """`before` and `after` are put around it as they are, and so is the text itself if it is `raw`."""
+    Placeholders in fences and backticks stay as they are, with two exceptions: one that is all that its fence
+    holds, if its name is defined, and one that names a column of `map`.
+    """
+
+    def __init__(
+        self, text: str, raw: bool = False, before: str = "", after: str = "", columns: Iterable[str] = ()
+    ) -> None:
+        """`before` and `after` are put around the text as they are. Nothing in a `raw` text is filled in.
+
+        `columns` are the names that `map` gives each row. If there are any, `row` is one too.
+        """
         self.text = text
-        self._pieces: list[str | _Expression] = [before]
-        for piece, is_code in [(text, True)] if raw else spans(text):
-            for at, part in enumerate([piece] if is_code else _PLACEHOLDER.split(piece)):
-                self._pieces.append(_Expression(part.strip()) if at % 2 else part)
+        self._columns = frozenset({*names, "row"} if (names := set(columns)) else ())
+        self._pieces: list[str | _Expression | _InCode] = [before]
+        if raw:
+            self._pieces.append(text)
+        for piece, is_code in () if raw else spans(text):
+            if is_code:
+                self._pieces += self._code_pieces(piece)
+            else:
+                parts = enumerate(_PLACEHOLDER.split(piece))
+                self._pieces += [_Expression(part.strip()) if at % 2 else part for at, part in parts]
         self._pieces.append(after)
+
+    def _code_pieces(self, code: str) -> Iterator["str | _Expression | _InCode"]:
+        start, alone = 0, _holds_one_placeholder(code)
+        for match in _PLACEHOLDER.finditer(code):
+            try:
+                expression = _Expression(match[1].strip(), _RAW)
+            except UsageError:  # it is the code's own syntax, such as Jinja's
+                continue
+            yield code[start : match.start()]
+            yield expression if expression.root in self._columns else _InCode(match[0], expression, alone)
+            start = match.end()
+        yield code[start:]
 
     @property
     def expressions(self) -> list[str]:
-        return [piece.text for piece in self._pieces if isinstance(piece, _Expression)]
+        """The expressions that `fill` fills in, without their braces.
+
+        One that is alone in a fence may not be defined. With `columns`, it is listed only if it is a column.
+        """
+        return [
+            piece.text if isinstance(piece, _Expression) else piece.expression.text
+            for piece in self._pieces
+            if isinstance(piece, _Expression)
+            or (isinstance(piece, _InCode) and piece.alone and not self._columns)
+        ]
+
+    def left_literal(self, names: Container[str]) -> list[str]:
+        """Return each `{{expression}}` in code that is sent as it is, although its name is defined."""
+        kept = (piece.expression for piece in self._pieces if isinstance(piece, _InCode) and not piece.alone)
+        return list(dict.fromkeys(expression.shown for expression in kept if expression.root in names))
 
     def fill(self, names: Mapping[str, Any], show: Callable[[str, Any], str]) -> str:
-        """`show` turns an expression and its value into text."""
-        return "".join(p if isinstance(p, str) else show(p.text, p.value(names)) for p in self._pieces)
+        """Return the prompt with its values. `show` turns an expression and its value into text."""
+
+        def text(piece: str | _Expression | _InCode) -> str:
+            if isinstance(piece, _InCode):
+                piece = piece.expression if piece.alone and piece.expression.root in names else piece.written
+            return piece if isinstance(piece, str) else show(piece.text, piece.value(names))
+
+        return "".join(map(text, self._pieces))
+
+
+def _holds_one_placeholder(code: str) -> bool:
+    """Return whether `code` is a fence with a placeholder and nothing else in it."""
+    first, *lines = code.split("\n")
+    if lines and _FENCE.match(lines[-1]):
+        lines.pop()
+    return bool(_FENCE.match(first) and _PLACEHOLDER.fullmatch("\n".join(lines).strip(" \t\r\n>")))
+
+
+class _InCode(NamedTuple):
+    """A placeholder in a fence or in backticks. It is `alone` if its fence holds nothing else."""
+
+    written: str
+    expression: "_Expression"
+    alone: bool
 
 
 class _Expression:
-    def __init__(self, text: str) -> None:
-        self.text, self._shown = text, "{{" + text + "}}"
+    """What stands between the braces. `root` is the name that it starts with."""
+
+    def __init__(self, text: str, remedy: str = _LITERALLY) -> None:
+        self._remedy = remedy
+        self.text, self.shown = text, "{{" + text + "}}"
         try:
             tree = ast.parse(text, mode="eval")
         except (SyntaxError, ValueError, MemoryError, RecursionError):
-            raise UsageError(f"{self._shown} is not a variable's name. {_LITERALLY}") from None
+            raise UsageError(f"{self.shown} is not a variable's name. {_LITERALLY}") from None
         nodes = list(ast.walk(tree.body))
         if not all(isinstance(node, _ALLOWED) for node in nodes):
             raise UsageError(
-                f"{self._shown} is not run: only names, attributes and subscripts are filled in."
+                f"{self.shown} is not run: only names, attributes and subscripts are filled in."
                 f"\nAssign it to a variable first. {_LITERALLY}"
             )
         self._names = [node.id for node in nodes if isinstance(node, ast.Name)]
+        first = tree.body
+        while isinstance(first, ast.Attribute | ast.Subscript):
+            first = first.value
+        self.root = first.id if isinstance(first, ast.Name) else ""
         self._code = compile(tree, "<prompt>", "eval")
 
     def value(self, names: Mapping[str, Any]) -> Any:
         for name in self._names:
             if name not in names:
                 hint = suggest(name, (known for known in names if isinstance(known, str)))
-                raise UsageError(f"{self._shown}: {name!r} is not defined.{hint} {_LITERALLY}")
+                raise UsageError(f"{self.shown}: {name!r} is not defined.{hint} {self._remedy}")
         try:
             return eval(self._code, {"__builtins__": {}}, names)
         except Exception as error:
-            raise UsageError(f"{self._shown} failed with {type(error).__name__}: {error!s:.200}") from None
+            raise UsageError(f"{self.shown} failed with {type(error).__name__}: {error!s:.200}") from None

@@ -5,12 +5,12 @@ from collections.abc import Iterable, Mapping
 from typing import Any
 
 from axon_nb.prompt.content import clipped
+from axon_nb.prompt.webpages import html_text, without_inline_data
 
 OUTPUT_LIMIT = 4_000
 LIMIT = 200_000
 
 _ANSI = re.compile(r"\x1b(?:\[[0-?]*[ -/]*[@-~]|\][^\x07\x1b]*(?:\x07|\x1b\\))")
-_INLINE_DATA = re.compile(r"(data:[\w/+.-]{1,80});base64,[A-Za-z0-9+/=]+")
 _TEXT_TYPES = ("text/markdown", "text/latex", "text/plain")
 
 
@@ -64,18 +64,12 @@ def _output(output: Mapping[str, Any]) -> str:
         return "[widget left out]"
     text = next((_text(data[kind]) for kind in _TEXT_TYPES if kind in data), "")
     if "text/html" in data and (not text or text.startswith("<IPython.")):
-        from axon_nb.prompt.readers import html_text
-
         return html_text("".join(data["text/html"]))
     return text
 
 
 def _text(value: str | list[str]) -> str:
     return without_inline_data(_ANSI.sub("", "".join(value))).replace("\r\n", "\n").rstrip()
-
-
-def without_inline_data(text: str) -> str:
-    return _INLINE_DATA.sub(r"\1", text)
 
 
 def _fenced(text: str) -> str:

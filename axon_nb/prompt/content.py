@@ -14,6 +14,8 @@ from axon_nb.core.errors import AxonError, UsageError
 
 MAX_BYTES = 50_000_000
 MAX_TEXT = 10_000_000
+MAX_WHOLE = 400_000
+MAX_DEPTH = 100
 
 
 class File:
@@ -47,10 +49,18 @@ class File:
 
 @dataclass(frozen=True)
 class Shown:
-    """What stands for a value in a prompt, and the images that go with it."""
+    """What stands for a value in a prompt, and the images that go with it.
+
+    `text` goes in the request hash, and has a summary in place of each large table or array. `cuts` gives
+    (rows in the summary, rows in all) for each of those; the two are equal if only columns or long values
+    were cut. `whole` is the text with all of them in full: None if there are none, or if that is over
+    `MAX_WHOLE` characters.
+    """
 
     text: str
     files: list[File] = field(default_factory=list)
+    whole: str | None = None
+    cuts: tuple[tuple[int, int], ...] = ()
 
 
 def fingerprint(data: bytes) -> str:

@@ -16,12 +16,13 @@ from uuid import UUID
 
 from axon_nb.core.errors import UsageError
 from axon_nb.core.results import Result
-from axon_nb.prompt import frames, pictures
-from axon_nb.prompt.content import explained, is_a
+from axon_nb.prompt import frames
+from axon_nb.prompt.code import source
+from axon_nb.prompt.content import MAX_DEPTH, explained, fingerprint, is_a
+from axon_nb.prompt.figures import figure_of, plotted
 from axon_nb.prompt.frames.arrays import flat
 from axon_nb.prompt.frames.engines import relations_of
 from axon_nb.prompt.scalars import is_missing, plain
-from axon_nb.prompt.values import MAX_DEPTH, source
 
 _SIMPLE = {str, int, float, bool, bytes, type(None)}
 _SCALARS = (Number, date, time, timedelta, UUID, range, slice)
@@ -31,6 +32,15 @@ _REMEDY = "Pass a frame, an array, or plain Python data"
 def digest(value: Any) -> str:
     with explained("A value could not be read to see whether it changed", _REMEDY):
         return _digest(value, 0)
+
+
+def image_identity(value: Any) -> str | None:
+    """Return the digest of what a matplotlib figure or a PIL image shows, and None for any other value."""
+    if figure := figure_of(value):
+        return digest(list(plotted(figure)))
+    if is_a(value, "PIL.Image", "Image"):
+        return fingerprint(f"{value.mode} {value.size} {value.getpalette()}".encode() + value.tobytes())
+    return None
 
 
 def _digest(value: Any, depth: int) -> str:
@@ -87,7 +97,7 @@ def _pieces(value: Any, depth: int) -> Iterator[bytes]:
         for (_, schema, name), relation in relations_of(value).items():
             yield _packed("database table", schema, name)
             yield from _pieces(relation, depth)
-    elif identity := pictures.identity(value):
+    elif identity := image_identity(value):
         yield _packed("image", identity)
     else:
         yield _packed("object", type(value).__name__)

@@ -9,8 +9,9 @@ from pathlib import PurePosixPath
 
 from axon_nb.core.errors import UsageError
 from axon_nb.prompt import workbooks
-from axon_nb.prompt.cells import notebook_text, without_inline_data
+from axon_nb.prompt.cells import notebook_text
 from axon_nb.prompt.content import MAX_BYTES, MAX_TEXT, File, explained, fingerprint, joined
+from axon_nb.prompt.webpages import html_text
 
 MAX_PAGES = 5_000
 MAX_PIXELS = 64_000_000
@@ -97,12 +98,6 @@ def _image_type(name: str, data: bytes) -> str:
         image.load()
     # Pillow calls a camera's JPEG with several pictures MPO.
     return "image/jpeg" if image.format == "MPO" else f"image/{str(image.format).lower()}"
-
-
-def html_text(page: str | bytes, encoding: str | None = None) -> str:
-    import turbohtml
-
-    return without_inline_data(turbohtml.parse(page, encoding=encoding).to_markdown()).strip()
 
 
 def _notebook(text: str) -> str:

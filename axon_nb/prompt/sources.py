@@ -10,7 +10,7 @@ from axon_nb.core.errors import UsageError, suggest
 from axon_nb.prompt import frames, pictures, tables
 from axon_nb.prompt.content import MAX_BYTES, MAX_TEXT, File, explained, fingerprint, joined
 from axon_nb.prompt.readers import check_size, from_bytes
-from axon_nb.prompt.values import describe
+from axon_nb.prompt.values import cell_text, describe
 
 MAX_SECONDS = 60.0
 
@@ -32,7 +32,7 @@ def read_value(name: str, value: Any) -> File:
         if image := pictures.picture(name, value):
             return image.files[0]
         if table := frames.table(value):
-            return _of_text(f"{name}.csv", "text/csv", joined(name, tables.whole(name, table)))
+            return _of_text(f"{name}.csv", "text/csv", joined(name, tables.as_csv(name, table, cell_text)))
     shown = describe(name, value)
     if shown.files:
         raise UsageError(

@@ -1,12 +1,11 @@
 """A value as the text that replaces `{{name}}`."""
 
 import dataclasses
+import functools
 import inspect
-import re
-import textwrap
 from collections import deque
 from collections.abc import Iterable, Iterator, Mapping, MappingView, Set
-from datetime import date, time, timedelta
+from datetime import date, datetime, time, timedelta
 from enum import Enum
 from numbers import Number
 from pathlib import PurePath
@@ -17,34 +16,77 @@ from uuid import UUID
 from axon_nb.core.errors import UsageError
 from axon_nb.core.results import Result
 from axon_nb.prompt import pictures, tables
-from axon_nb.prompt.content import File, Shown, check_length, explained, is_a, joined
-from axon_nb.prompt.scalars import is_missing, plain
+from axon_nb.prompt.code import ADDRESS, source
+from axon_nb.prompt.content import MAX_DEPTH, MAX_WHOLE, File, Shown, check_length, explained, is_a, joined
+from axon_nb.prompt.scalars import is_missing, moment, narrowed, plain
 
 BUDGET = 6_000
 MAX_STRUCTURE = 2_000_000
-MAX_DEPTH = 100
 
-_ADDRESS = re.compile(r" at 0x[0-9a-fA-F]+")
-_LIBRARY = re.compile(r"(site|dist)-packages|/lib/python3|\\Lib\\|^<(frozen|string)")
 _BARE = (Number, date, time, timedelta, UUID)
 _CONTAINERS = {list, tuple, dict, set, frozenset}
 _BUILT_IN = {str, int, float, bool, *_CONTAINERS}
 
 
 def describe(expression: str, value: Any, budget: int = BUDGET) -> Shown:
-    """`budget` is the characters for each table or array. Anything else is whole, or refused."""
+    """Return a value as a model reads it. `expression` names it in errors and beside images.
+
+    A table or array of over `budget` characters is summarised. Anything else is whole, or refused.
+    """
+    shown, summaries = _written(expression, value, budget)
+    if not summaries:
+        return shown
+    cuts = tuple(summary.rows for summary in summaries)
+    return dataclasses.replace(shown, whole=_whole(shown.text, summaries), cuts=cuts)
+
+
+def _written(expression: str, value: Any, budget: int) -> tuple[Shown, list[tables.Summary]]:
     if type(value) is str:
-        return Shown(value)
+        return Shown(value), []
     if type(value) in (int, bool) and value.bit_length() < 64:
-        return Shown(str(value))
+        return Shown(str(value)), []
     with explained(f"{{{{{expression}}}}} could not be shown", "Convert it to text first"):
         value = plain(value)
         if is_missing(value):
-            return Shown("None")
+            return Shown("None"), []
         if isinstance(value, str | Result) and not isinstance(value, Enum):
-            return Shown(str(value))
-        writer = _Writer(expression, budget)
-        return Shown(joined(f"{{{{{expression}}}}}", writer.write(value), MAX_STRUCTURE), writer.files)
+            return Shown(str(value)), []
+        writer = _ValueWriter(expression, budget)
+        text = joined(f"{{{{{expression}}}}}", writer.write(value), MAX_STRUCTURE)
+        return Shown(text, writer.files), writer.summaries
+
+
+def _whole(text: str, summaries: list[tables.Summary]) -> str | None:
+    """Return `text` with each summary replaced by all its values, or None if that is too long."""
+    room = MAX_WHOLE - len(text) + sum(len(summary.text) for summary in summaries)
+    pieces = []
+    for summary in summaries:
+        try:
+            full = summary.whole(room, functools.partial(cell_text, budget=MAX_WHOLE))
+        except Exception:  # a value that the summary left out cannot be shown
+            return None
+        if full is None:
+            return None
+        before, _, text = text.partition(summary.text)
+        pieces += [before, full]
+        room -= len(full)
+    return "".join([*pieces, text])
+
+
+def cell_text(value: Any, kind: str = "", budget: int = BUDGET) -> str:
+    """Return one value of a table or array as text. `kind` is the type of its column."""
+    if type(value) in (str, int, bool):
+        return str(value)
+    value = value if type(value) is float else plain(value)
+    if is_missing(value):
+        return ""
+    if isinstance(value, float):
+        return str(narrowed(value) if kind == "float32" else value)
+    if isinstance(value, datetime):
+        return moment(value)
+    if isinstance(value, timedelta):
+        return timedelta.__str__(value)
+    return _written("a cell", value.tolist() if is_a(value, "numpy", "ndarray") else value, budget)[0].text
 
 
 def _fields(value: Any) -> dict[str, Any] | None:
@@ -61,36 +103,14 @@ def _fields(value: Any) -> dict[str, Any] | None:
     return None
 
 
-def source(value: Any) -> str:
-    """A library's code changes with its version, so only the user's own is shown as source."""
-    name = getattr(value, "__qualname__", type(value).__name__)
-    try:
-        if _is_written(value):
-            return textwrap.dedent(inspect.getsource(value)).rstrip()
-    except (OSError, TypeError):
-        pass
-    try:
-        signature = _ADDRESS.sub("", str(inspect.signature(value)))
-    except (ValueError, TypeError):
-        signature = "(...)"
-    if not inspect.isclass(value):
-        return f"def {name}{signature}"
-    # Python keeps no source for a class that a cell defines, but does for its methods.
-    members = vars(value).values() if value.__module__ == "__main__" else ()
-    methods = (m for m in members if inspect.isfunction(m) and _is_written(m))
-    return "\n".join([f"class {name}{signature}", *(textwrap.indent(source(m), "    ") for m in methods)])
+class _ValueWriter:
+    """Writes a value piece by piece, and collects the images and summaries that it holds."""
 
-
-def _is_written(value: Any) -> bool:
-    """By the user, and not by a library or its code generator."""
-    return not _LIBRARY.search(inspect.getfile(inspect.unwrap(value)))
-
-
-class _Writer:
     def __init__(self, expression: str, budget: int) -> None:
         self.expression, self.budget = expression, budget
         self.files: list[File] = []
-        self.open: list[int] = []
+        self.summaries: list[tables.Summary] = []
+        self.parents: list[int] = []
 
     def write(self, value: Any) -> Iterator[str]:
         value = value if type(value) in _BUILT_IN else plain(value)
@@ -104,14 +124,14 @@ class _Writer:
             yield str(value)
         elif isinstance(value, PurePath):
             yield value.as_posix()
-        elif id(value) in self.open:
+        elif id(value) in self.parents:
             yield "..."
-        elif len(self.open) >= MAX_DEPTH:
+        elif len(self.parents) >= MAX_DEPTH:
             raise UsageError(f"{self.expression} is nested over {MAX_DEPTH} deep. Send a part of it.")
         else:
-            self.open.append(id(value))
+            self.parents.append(id(value))
             yield from self._compound(value)
-            self.open.pop()
+            self.parents.pop()
 
     def _compound(self, value: Any) -> Iterator[str]:
         kind = type(value).__name__
@@ -126,8 +146,10 @@ class _Writer:
         elif image := pictures.picture(self._image_name(), value):
             self.files += image.files
             yield image.text
-        elif text := tables.summary(value, self.budget):
-            yield f"\n{text}\n" if len(self.open) > 1 else text
+        elif table := tables.describe(value, self.budget, cell_text):
+            text = table if isinstance(table, str) else table.text
+            self.summaries += [] if isinstance(table, str) else [table]
+            yield f"\n{text}\n" if len(self.parents) > 1 else text
         elif (named := _fields(value)) is not None:
             yield from self._record(kind, named)
         elif isinstance(value, Mapping | Set | list | tuple | deque | MappingView):
@@ -137,11 +159,11 @@ class _Writer:
                 f"{self.expression} is or holds a {kind}, which reading uses up. Make it a list."
             )
         elif isinstance(value, BaseException):
-            yield f"{kind}: {_ADDRESS.sub('', str(value))}"
+            yield f"{kind}: {ADDRESS.sub('', str(value))}"
         else:
             # A default repr gives the class alone: attributes that nobody chose to show may hold keys.
             text = str(value)
-            yield f"<{kind} object>" if text == object.__repr__(value) else _ADDRESS.sub("", text)
+            yield f"<{kind} object>" if text == object.__repr__(value) else ADDRESS.sub("", text)
 
     def _container(self, value: Any) -> Iterator[str]:
         check_length(f"{{{{{self.expression}}}}}", 2 * len(value), MAX_STRUCTURE)  # its commas alone
@@ -157,7 +179,7 @@ class _Writer:
         return _listed(start, map(self.write, value), end)
 
     def _image_name(self) -> str:
-        return f"{self.expression} {len(self.files) + 1}" if len(self.open) > 1 else self.expression
+        return f"{self.expression} {len(self.files) + 1}" if len(self.parents) > 1 else self.expression
 
     def _pair(self, key: Any, item: Any) -> Iterator[str]:
         yield from self.write(key)

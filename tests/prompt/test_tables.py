@@ -187,3 +187,34 @@ def test_an_attached_frame_is_whole(make):
 def test_an_attached_frame_has_a_limit():
     with pytest.raises(UsageError, match="over 2,000,000 values"):
         read_value("df", pd.DataFrame({"x": np.zeros(2_000_001)}))
+
+
+@every_library
+def test_a_sampled_table_is_also_given_whole(make):
+    frame = make(columns(200))
+    shown = describe("v", frame)
+    assert shown.cuts == ((20, 200),) and "180 left out" in shown.text
+    assert shown.whole == text(frame, 10**6) and len(shown.whole.splitlines()) == 203
+    small = describe("v", make(columns(4)))
+    assert (small.whole, small.cuts) == (None, ())
+
+
+def test_every_table_and_array_in_a_structure_is_given_whole():
+    value = {"a": pd.DataFrame({"x": range(3000)}), "note": "hi", "b": [np.arange(4000).reshape(2000, 2)]}
+    shown = describe("v", value)
+    assert shown.cuts == ((20, 3000), (20, 2000)) and shown.whole == text(value, 10**6)
+
+
+def test_the_whole_text_has_a_cap():
+    def whole(last):
+        return describe("v", pd.DataFrame({"x": ["a" * 19] * 19_000 + ["b" * last]})).whole
+
+    room = 400_000 - len(whole(1))
+    assert len(whole(room)) == 399_999 and whole(room + 2) is None
+    half = pd.DataFrame({"x": ["a" * 19] * 11_000})
+    assert describe("v", half).whole and describe("v", [half, half]).whole is None
+
+
+def test_a_row_that_cannot_be_shown_leaves_the_summary():
+    shown = describe("v", pd.DataFrame({"x": [[0]] * 3000 + [[iter("a")]] + [[0]] * 3000}))
+    assert shown.whole is None and shown.cuts == ((20, 6001),)

@@ -17,7 +17,7 @@ from axon_nb.core.errors import UsageError
 from axon_nb.core.results import Result
 from axon_nb.core.turns import Entry, Turn
 from axon_nb.prompt import describe, digest, read_value
-from axon_nb.prompt.pictures import identity
+from axon_nb.prompt.digests import image_identity as identity
 from tests.prompt.portable import PLOTS, plot
 
 ANSWER = Result(Turn((Entry("user", "Capital?"), Entry("assistant", "Paris"))), "geo", "id", "main")

@@ -53,7 +53,14 @@ class Table(ABC):
 
     @abstractmethod
     def chunks(self) -> Iterator[Any]:
-        """Lists or numpy arrays that together depend on every value, and on nothing else."""
+        """Yield lists or numpy arrays that together depend on every value, and on nothing else.
+
+        Request hashes are made from these, so their form must never change.
+        """
+
+    def quick_chunks(self) -> Iterator[Any]:
+        """Like `chunks`, with numbers as arrays where that is quicker. No request hash uses these."""
+        return self.chunks()
 
 
 def type_name(dtype: Any) -> str:

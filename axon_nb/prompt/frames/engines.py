@@ -71,6 +71,13 @@ class Polars(Table):
                 part = column.slice(start, CHUNK)
                 yield (part.to_physical() if part.dtype.is_temporal() else part).to_list()
 
+    def quick_chunks(self) -> Iterator[Any]:
+        for column in self.frame.lazy().collect():
+            if column.dtype.is_float() or (column.dtype.is_integer() and "128" not in str(column.dtype)):
+                yield from (column.is_null().to_numpy(), column.fill_null(0).to_numpy())
+            else:
+                yield from Polars(column).chunks()
+
 
 class Arrow(Table):
     def __init__(self, value: Any) -> None:
@@ -79,6 +86,8 @@ class Arrow(Table):
         self.rows, self.types = len(value), [type_name(column.type) for column in self.columns]
 
     def take(self, columns: Sequence[int], rows: Sequence[int]) -> list[list[Any]]:
+        if len(rows) == self.rows:
+            return [self.columns[at].to_pylist() for at in columns]
         # Arrow's own `take` joins a column's chunks first.
         return [[self.columns[at][row].as_py() for row in rows] for at in columns]
 
@@ -104,6 +113,14 @@ class Arrow(Table):
                 yield [str(column.type)]
                 column = column.cast("int64")
             yield from (column.slice(start, CHUNK).to_pylist() for start in starts(self.rows))
+
+    def quick_chunks(self) -> Iterator[Any]:
+        for column, kind in zip(self.columns, self.types, strict=True):
+            if kind in ("integer", "float", "float32", "text") and not column.null_count:
+                parts = (column.slice(start, CHUNK) for start in starts(self.rows))
+                yield from (part.to_numpy(zero_copy_only=False) for part in parts)
+            else:
+                yield from Arrow(column).chunks()
 
 
 def relations_of(connection: Any) -> dict[tuple[str, str, str], Any]:

@@ -1,15 +1,30 @@
 """What a model's name means, and where its requests go."""
 
+import os
 from dataclasses import dataclass, field
 from urllib.parse import urlsplit
 
 from axon_nb import settings
 from axon_nb.core.errors import UsageError
+from axon_nb.core.hashing import digest
 from axon_nb.llm import local
 from axon_nb.llm.request import Request
 
 # Other providers' names are also the names of models that servers hold, as in Ollama's `mistral:7b`.
 _NEVER_SERVED = ("openai:", "openai-chat:", "openai-responses:", "anthropic:", "google:", "google-cloud:")
+DEFAULT_SERVER = "00000000"
+# The variables that give a provider another address, where they are not just PROVIDER_BASE_URL.
+_ADDRESS_VARIABLES = {
+    "azure": ("AZURE_OPENAI_ENDPOINT",),
+    "bedrock": ("AWS_ENDPOINT_URL_BEDROCK_RUNTIME", "AWS_ENDPOINT_URL"),
+    "claude-agent": ("ANTHROPIC_BASE_URL",),
+    "cohere": ("CO_BASE_URL",),
+    "gateway": ("PYDANTIC_AI_GATEWAY_BASE_URL", "PAIG_BASE_URL"),
+    "github-copilot": ("GITHUB_COPILOT_BASE_URL", "COPILOT_API_URL", "GITHUB_COPILOT_API_BASE"),
+    "google": ("GOOGLE_GEMINI_BASE_URL",),
+    "google-cloud": ("GOOGLE_VERTEX_BASE_URL",),
+    "heroku": ("HEROKU_INFERENCE_URL",),
+}
 
 
 @dataclass(frozen=True)
@@ -25,12 +40,12 @@ class Target:
 
 
 def canonical(model: str) -> str:
-    """The name that a turn made by this model carries."""
+    """Return the name that a turn made by this model carries."""
     return local.canonical(model) if local.is_local(model) else model
 
 
 def remote(request: Request) -> Target | None:
-    """Where the request goes, or None for a local model."""
+    """Return where the request goes, or None for a local model."""
     name, base_url = request.model, settings.get("base_url")
     if not name.strip():
         raise UsageError(
@@ -43,11 +58,49 @@ def remote(request: Request) -> Target | None:
                 "server, or to local."
             )
         return None
-    if not base_url or (name.startswith(_NEVER_SERVED) and name != settings.get("model")):
+    if not (base_url and _goes_to_own_server(name)):
         return Target(name)
     api_key = settings.get("api_key")
     _check_server(base_url, api_key or "")
     return Target(name, base_url, api_key, served_as=name)
+
+
+def _goes_to_own_server(model: str) -> bool:
+    return not model.startswith(_NEVER_SERVED) or model == settings.get("model")
+
+
+def server(model: str) -> str:
+    """Return 8 hex digits that name the address to which a request for `model` would go.
+
+    It is `DEFAULT_SERVER` for a local model and for a provider's usual address. This never raises.
+    """
+    if local.is_local(model):
+        return DEFAULT_SERVER
+    try:
+        url = settings.get("base_url")
+        url = url if url and _goes_to_own_server(model) else _provider_url(model)
+    except UsageError:  # a live call reports the broken config file
+        url = _provider_url(model)
+    return digest(_address(url))[:8] if url else DEFAULT_SERVER
+
+
+def _provider_url(model: str) -> str | None:
+    provider = model.partition(":")[0].partition("/")[0].removesuffix("-chat").removesuffix("-responses")
+    usual = f"{provider.upper().replace('-', '_')}_BASE_URL"
+    wanted = _ADDRESS_VARIABLES.get(provider, (usual,))
+    return next(
+        (url for name in wanted if name.isascii() and (url := os.environ.get(name, "").strip())), None
+    )
+
+
+def _address(url: str) -> str:
+    """Return a URL without its user, password, query, default port and last slash."""
+    try:
+        parts = urlsplit(url)
+        port = parts.port or {"http": 80, "https": 443}.get(parts.scheme)
+    except ValueError:
+        return "invalid"
+    return f"{parts.scheme}://{parts.hostname}:{port}{parts.path.rstrip('/')}"
 
 
 def _check_server(base_url: str, api_key: str) -> None:

@@ -151,3 +151,22 @@ asyncio.run(main())
         "anthropic:claude-sonnet-4-6 needs a package that is not installed. "
         'Run `pip install "axon-nb[anthropic]"`.\n'
     )
+
+
+def test_a_server_is_named_by_its_address_alone(monkeypatch):
+    def server(url, name="llama3:8b"):
+        monkeypatch.setenv("AXON_BASE_URL", url)
+        return names.server(name)
+
+    default, own = names.server("openai:gpt-4.1"), server("http://box/v1")
+    assert len(own) == 8 and own == server("http://me:password@BOX:80/v1/?key=1")
+    assert len({default, own, server("http://box:81/v1"), server("http://box/v2"), server("http://[")}) == 5
+    assert server("http://box/v1", "local") == server("http://box/v1", "openai:gpt-4.1") == default
+    monkeypatch.setenv("OPENAI_BASE_URL", "http://box/v1")
+    assert names.server("openai-chat:gpt-4.1") == own and names.server("anthropic:claude") == default
+
+
+def test_naming_a_server_survives_a_broken_config_file(home):
+    (home / "config").mkdir(parents=True)
+    (home / "config" / "config.toml").write_text("not toml")
+    assert names.server("llama3:8b") == names.DEFAULT_SERVER

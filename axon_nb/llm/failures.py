@@ -6,9 +6,9 @@ from urllib.parse import parse_qsl, unquote, urlsplit
 
 from pydantic_ai import exceptions as ai
 
+from axon_nb import keys
 from axon_nb.core.errors import AxonError, ContextOverflow, ModelError, UsageError
 from axon_nb.core.turns import clean
-from axon_nb.llm import secrets
 from axon_nb.llm.names import Target
 
 FIRST_WAIT = 1.0
@@ -131,10 +131,10 @@ def _detail(error: BaseException) -> str:
 def scrub(text: str, target: Target) -> str:
     """One short printable line, without any key that this process knows."""
     url = urlsplit(target.base_url or "")
-    hidden = {*secrets.known(), target.api_key or "", url.password or "", unquote(url.password or "")}
+    hidden = {target.api_key or "", url.password or "", unquote(url.password or "")}
     hidden |= {value for _, value in parse_qsl(url.query)}
-    for secret in sorted(set(" ".join(hidden).split()), key=len, reverse=True):
+    for secret in sorted({*keys.known(), *" ".join(hidden).split()}, key=len, reverse=True):
         pattern = re.escape(secret)
-        text = re.sub(pattern if len(secret) >= secrets.SHORTEST else rf"(?<!\w){pattern}(?!\w)", "***", text)
+        text = re.sub(pattern if len(secret) >= keys.SHORTEST else rf"(?<!\w){pattern}(?!\w)", "***", text)
     text = " ".join("".join(c if c.isprintable() else " " for c in clean(text[:2000])).split())
     return text if len(text) <= 300 else f"{text[:300]}…"

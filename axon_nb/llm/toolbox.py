@@ -4,7 +4,6 @@ import asyncio
 import contextlib
 import dataclasses
 import json
-import os
 from collections import Counter
 from collections.abc import AsyncIterator, Sequence
 from typing import Any
@@ -12,10 +11,11 @@ from typing import Any
 from pydantic import BaseModel, ValidationError
 from pydantic_core import to_json
 
+from axon_nb import keys
 from axon_nb.core.draft import Draft
 from axon_nb.core.errors import AxonError, BudgetError, UsageError
 from axon_nb.core.turns import Entry, Json, clean
-from axon_nb.llm import schemas, secrets
+from axon_nb.llm import schemas
 from axon_nb.llm.request import Request
 from axon_nb.tools.base import Action, Tool, ToolContext, ToolOutput, off_loop
 
@@ -115,31 +115,35 @@ def _output(value: object) -> ToolOutput:
 
 
 def record(call: Entry, output: ToolOutput, request: Request, draft: Draft) -> None:
-    """Add the result, with keys hidden first so that cutting it leaves no part of one."""
-    text = _cut(secrets.hide(output.text), int(request.limit("tool_output")))
+    """Add a call's result to the draft, without keys. A file is stored exactly as it is, or not at all."""
+    known = keys.known()
+    text = _cut(keys.hide(output.text, known), int(request.limit("tool_output")))  # a cut could split a key
     files: list[Json] = []
-    room = MOST_BYTES
+    room, too_many = MOST_BYTES, 0
     for name, media_type, content in output.files:
-        if len(files) < MOST_FILES and len(content) <= room:
+        name = keys.hide(name, known)
+        if len(files) >= MOST_FILES or len(content) > room:
+            too_many += 1
+        elif keys.found_in(content, known):
+            text += f"\n[{name:.200} was not kept, since it holds a key or password.]"
+        else:
             room -= len(content)
-            for secret in secrets.known():
-                content = content.replace(os.fsencode(secret), b"***")
-            blob = draft.store(content)
-            files.append({"name": secrets.hide(name), "media_type": media_type, "blob": blob, "text": None})
-    if left := len(output.files) - len(files):
-        text += f"\n[Files not kept: {left}. A result holds {MOST_FILES} files and {MOST_BYTES // 10**6} MB.]"
-    data = _hidden(output.data) | {"name": call.data["name"], "call_id": call.data["call_id"]}
+            files.append({"name": name, "media_type": media_type, "blob": draft.store(content), "text": None})
+    if too_many:
+        limits = f"A result holds {MOST_FILES} files and {MOST_BYTES // 10**6} MB."
+        text += f"\n[Files not kept: {too_many}. {limits}]"
+    data = _without_keys(output.data, known) | {"name": call.data["name"], "call_id": call.data["call_id"]}
     if files:
         data |= {"files": files, "blobs": [file["blob"] for file in files]}
     draft.add(Entry("tool_result", text, call.data["name"], data))
 
 
-def _hidden(value: Any) -> Any:
+def _without_keys(value: Any, known: list[str]) -> Any:
     if isinstance(value, dict):
-        return {_hidden(key): _hidden(each) for key, each in value.items()}
+        return {_without_keys(name, known): _without_keys(each, known) for name, each in value.items()}
     if isinstance(value, list):
-        return [_hidden(each) for each in value]
-    return clean(secrets.hide(value)) if isinstance(value, str) else value
+        return [_without_keys(each, known) for each in value]
+    return clean(keys.hide(value, known)) if isinstance(value, str) else value
 
 
 def _cut(text: str, limit: int) -> str:

@@ -8,7 +8,7 @@ from typing import Any
 
 from axon_nb.core.errors import UsageError
 from axon_nb.core.turns import Json
-from axon_nb.llm.secrets import hide
+from axon_nb.keys import hide
 
 MAX_DISPLAYS = 20
 _COMMANDS = re.compile(r"^[ \t]*%axon\b.*\n?", re.MULTILINE)

@@ -14,12 +14,12 @@ import tempfile
 from collections.abc import AsyncIterator, Mapping, Sequence
 from pathlib import PureWindowsPath
 from typing import IO, TYPE_CHECKING, Any, TextIO, cast
-from urllib.parse import parse_qsl, urlsplit
+from urllib.parse import parse_qsl, unquote, urlsplit
 
+from axon_nb import keys
 from axon_nb.core.errors import UsageError
 from axon_nb.core.hashing import digest
 from axon_nb.core.turns import Json
-from axon_nb.llm import secrets
 from axon_nb.tools.base import NAME_LENGTH, Action, ToolContext, ToolOutput, needs, off_loop
 
 if TYPE_CHECKING:
@@ -63,10 +63,8 @@ class MCP:
             raise UsageError("The values in an MCP server's env= and headers= must be text.")
         command = ["python" if word == sys.executable else word for word in self._command]
         self.name = name or f"mcp-{digest(self._url or command)[:8]}"
-        # A folder is no secret, and hiding it would spoil every path in a result.
-        self._secrets = [value for value in self._env.values() if not os.path.isdir(value)]  # noqa: PTH112
-        self._secrets += [*self._headers.values(), url.password or ""]
-        self._secrets += [value for _, value in parse_qsl(url.query)]
+        self._private = [*self._env.items(), *self._headers.items(), *parse_qsl(url.query)]
+        self._private += [("password", form(url.password or "")) for form in (str, unquote)]
 
     def __str__(self) -> str:
         return self.name
@@ -84,7 +82,7 @@ class MCP:
         """The connection has a task of its own: a failure in its task groups must not cancel the turn."""
         with needs("mcp"):
             await off_loop(lambda: importlib.import_module("mcp"))
-        secrets.remember(self._secrets)
+        keys.remember(self._private)
         ready: asyncio.Future[list[Action]] = asyncio.get_running_loop().create_future()
         done = asyncio.Event()
         task = asyncio.create_task(self._hold(ready, done))
@@ -149,7 +147,7 @@ class MCP:
         cause = log.strip().rpartition("\n")[2] or str(error) or type(error).__name__
         if self._url:
             cause = cause.replace(self._url, "its URL")
-        cause = " ".join(secrets.hide(cause).split())
+        cause = " ".join(keys.hide(cause).split())
         return UsageError(
             f"Cannot use the MCP server {self.name!r}: {cause:.300}\n"
             f"Check its {'URL and headers' if self._url else 'command and env'}."

@@ -62,7 +62,11 @@ class Action:
 
 @dataclass(frozen=True)
 class Tool:
-    """`identity` goes into the request hash. `open` gives the actions, which work until its block ends."""
+    """Something that `tools=` can name. `open` gives its actions, which work until the block ends.
+
+    `identity` goes into the request hash. `inputs` returns a digest of the data and helpers that the tool
+    names at that moment, or "" if there are none. It never raises.
+    """
 
     name: str
     identity: Json
@@ -70,6 +74,7 @@ class Tool:
     uses_variables: bool = False
     timed: bool = True
     native: bool = False
+    inputs: Callable[[], str] = field(default=lambda: "", repr=False, compare=False)
 
 
 async def off_loop(work: Callable[[], T]) -> T:

@@ -4,15 +4,14 @@ import contextlib
 import functools
 import inspect
 import re
-import sysconfig
 import textwrap
 from collections.abc import AsyncIterator, Callable
-from pathlib import Path
 from typing import TYPE_CHECKING, Any, cast
 
 from axon_nb.core.errors import UsageError
 from axon_nb.core.turns import Json
 from axon_nb.tools.base import NAME_LENGTH, Action, Tool, ToolContext, off_loop
+from axon_nb.tools.ownership import is_installed
 
 if TYPE_CHECKING:
     from axon_nb.llm.request import Request
@@ -39,7 +38,13 @@ def from_function(function: Function) -> Tool:
         "doc": inspect.getdoc(function),
         "source": _source(function),
     }
-    return Tool(name, identity, open)
+
+    def inputs() -> str:
+        from axon_nb.tools.inputs import digest  # only a call that has such a tool needs it
+
+        return digest(function)
+
+    return Tool(name, identity, open, inputs=inputs)
 
 
 def action(function: Function, about: str = "", shows: Callable[[Json], str] | None = None) -> Action:
@@ -105,10 +110,8 @@ def _parameter(parameter: inspect.Parameter) -> list[str | None]:
 def _source(function: Function) -> str | None:
     """None for installed code, which differs between machines."""
     function = inspect.unwrap(function)
-    installed = [Path(__file__).parents[1], Path(sysconfig.get_path("stdlib"))]
     try:
-        file = Path(inspect.getfile(function))
-        if {"site-packages", "dist-packages"} & set(file.parts) or any(map(file.is_relative_to, installed)):
+        if is_installed(inspect.getfile(function)):
             return None
         lines = textwrap.dedent(inspect.getsource(function)).splitlines()
     except (OSError, TypeError):

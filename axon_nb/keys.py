@@ -95,7 +95,7 @@ def _keys_in(name: str, value: str) -> list[str]:
     found = [form for password in _URL_PASSWORD.findall(value) for form in (password, unquote(password))]
     if not _NEVER.search(name):
         if _CERTAIN.search(name) and not _is_path(value):
-            found += [value, re.sub(r"(?i)^(bearer|basic|token)\s+", "", value), *_generated(value)]
+            found += [re.sub(r"(?i)^(bearer|basic|token)\s+", "", value), *_generated(value)]
         elif _POSSIBLE.search(name):
             found += _generated(value)
     return [key for key in found if len(key) >= SHORTEST]

@@ -8,8 +8,13 @@ from collections.abc import AsyncIterator
 from axon_nb.core.draft import Draft
 from axon_nb.llm import loading, local, names
 from axon_nb.llm.request import Request, cannot_draw, check_settings
+from axon_nb.runtime import Part, runtime
 
-_imported = False
+
+class _Imports(Part):
+    """Whether Pydantic AI is fully imported. `sys.modules` lists it as soon as its import begins."""
+
+    done = False
 
 
 async def ask(request: Request, draft: Draft) -> None:
@@ -62,10 +67,9 @@ async def _reach(request: Request, draft: Draft) -> AsyncIterator[tuple[names.Ta
 
 async def _import() -> None:
     """Pydantic AI takes a second to import. On a thread, that holds up no interrupt and no other call."""
-    global _imported
-    if not _imported:
+    if not runtime[_Imports].done:
         await asyncio.to_thread(_import_turn)
-        _imported = True
+        runtime[_Imports].done = True
 
 
 def _import_turn() -> None:

@@ -2,14 +2,14 @@
 
 import asyncio
 import contextlib
-import os
-import sys
 from collections.abc import AsyncIterator, Callable
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
+from typing import Self
 
 from axon_nb import settings
 from axon_nb.core.errors import BudgetError
 from axon_nb.core.turns import Usage
+from axon_nb.runtime import Part, runtime
 
 
 @dataclass(frozen=True)
@@ -29,7 +29,7 @@ class Spent:
     assumed: float = 0.0
 
 
-class Hold:
+class Reservation:
     """Dollars set aside for a call in flight."""
 
     def __init__(self, amount: float) -> None:
@@ -38,59 +38,67 @@ class Hold:
         self.done = asyncio.Event()
 
     def grow(self, amount: float) -> None:
-        """Set aside more for a reply that has outgrown its estimate, or stop it."""
+        """Set aside more for a reply that has outgrown its estimate, or raise a BudgetError."""
         self.amount, self.outgrown = amount, True
-        _check(sum(held.amount for held in _in_flight if held.outgrown))
+        _check(sum(other.amount for other in runtime[Spending].in_flight if other.outgrown))
 
 
-_spent = Spent()
-_in_flight: dict[Hold, None] = {}  # oldest first
-if sys.platform != "win32":
-    os.register_at_fork(after_in_child=_in_flight.clear)  # a child would wait for them for ever
+class Spending(Part):
+    """What this process has spent, and the reservations of its calls in flight, oldest first."""
+
+    def __init__(self) -> None:
+        self.spent = Spent()
+        self.in_flight: dict[Reservation, None] = {}
+
+    def after_fork(self) -> Self:
+        """Keep the total. The parent's calls never finish in a child, so it must not wait for them."""
+        self.in_flight = {}
+        return self
 
 
 def spent() -> Spent:
-    return _spent
+    """Return what this process has spent so far."""
+    return runtime[Spending].spent
 
 
 def record(usage: Usage, assumed: float = 0.0) -> None:
-    global _spent
-    _spent = replace(
-        _spent,
-        input_tokens=_spent.input_tokens + (usage.input_tokens or 0),
-        output_tokens=_spent.output_tokens + (usage.output_tokens or 0),
-        cached_tokens=_spent.cached_tokens + (usage.cached_tokens or 0),
-        cost=_spent.cost + (usage.cost or 0),
-        calls=_spent.calls + 1,
-        unpriced=_spent.unpriced + (usage.cost is None),
-        assumed=_spent.assumed + assumed,
+    """Add one call to the total. `assumed` is the dollars to count for what it did not report."""
+    before = spent()
+    runtime[Spending].spent = Spent(
+        input_tokens=before.input_tokens + (usage.input_tokens or 0),
+        output_tokens=before.output_tokens + (usage.output_tokens or 0),
+        cached_tokens=before.cached_tokens + (usage.cached_tokens or 0),
+        cost=before.cost + (usage.cost or 0),
+        calls=before.calls + 1,
+        unpriced=before.unpriced + (usage.cost is None),
+        assumed=before.assumed + assumed,
     )
 
 
 @contextlib.asynccontextmanager
-async def hold(estimate: float | None, say: Callable[[str], None]) -> AsyncIterator[Hold]:
+async def reserve(estimate: float | None, say: Callable[[str], None]) -> AsyncIterator[Reservation]:
     """Set aside what a call may cost (None if it has no price) while it runs.
 
     A call that only the others' estimates crowd out waits for them: most cost far less than was set aside.
     """
-    held = Hold(estimate or 0.0)
+    reservation, in_flight = Reservation(estimate or 0.0), runtime[Spending].in_flight
     while estimate != 0:
-        if _check(held.amount) >= sum(other.amount for other in _in_flight) or estimate is None:
+        if _check(reservation.amount) >= sum(other.amount for other in in_flight) or estimate is None:
             break
         say("Waiting for other calls to finish, to stay within the budget")
-        await next(iter(_in_flight)).done.wait()
+        await next(iter(in_flight)).done.wait()
     if estimate:
-        _in_flight[held] = None
+        in_flight[reservation] = None
     try:
-        yield held
+        yield reservation
     finally:
-        _in_flight.pop(held, None)
-        held.done.set()
+        in_flight.pop(reservation, None)
+        reservation.done.set()
 
 
 def _check(amount: float) -> float:
     """What would be left after spending `amount`."""
-    limit, used = settings.budget(), _spent.cost + _spent.assumed
+    limit, used = settings.budget(), spent().cost + spent().assumed
     if used < limit and used + amount <= limit:
         return limit - used - amount
     cause = f"${used:,.4f} of the ${limit:g} budget is spent"

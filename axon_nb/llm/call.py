@@ -86,7 +86,10 @@ class Caller:
         if parameters.native_tools:
             estimate = (estimate or 0.0) + prices.IMAGE_DOLLARS
         may_grow = estimate and "max_tokens" not in self._settings
-        async with budget.hold(estimate, self._draft.say) as held, contextlib.AsyncExitStack() as stack:
+        async with (
+            budget.reserve(estimate, self._draft.say) as reserved,
+            contextlib.AsyncExitStack() as stack,
+        ):
             waiting = f"Waiting for {self._target.name}"
             quiet = asyncio.get_running_loop().call_later(QUIET_SECONDS, self._draft.say, waiting)
             stack.callback(quiet.cancel)
@@ -108,7 +111,7 @@ class Caller:
                     quiet.cancel()
                 if may_grow and (written := window.tokens(transcript.size)) > allowed:
                     allowed = written + ASSUMED_OUTPUT_TOKENS // 4
-                    held.grow(self._estimate(read, allowed) or 0.0)
+                    reserved.grow(self._estimate(read, allowed) or 0.0)
             return stream.get()
 
     def _check_ending(self, response: ModelResponse) -> None:

@@ -22,6 +22,7 @@ from pydantic_core import to_jsonable_python
 from axon_nb.core.hashing import digest
 from axon_nb.core.turns import Entry, Json, Turn, clean
 from axon_nb.llm import attachments, window
+from axon_nb.runtime import Part, runtime
 from axon_nb.tools.base import NAME_LENGTH
 
 OPENING = ModelRequest([UserPromptPart("(The conversation begins.)")])
@@ -46,13 +47,33 @@ class Context:
     size: int
 
 
-# By the identity of a turn, then by reader. An item goes when its turn does, and erased text with it.
-_converted: dict[int, dict[Reader, Context]] = {}
+class ConvertedTurns(Part):
+    """The messages of each turn in memory, by the turn's `id()` and then by recipient.
+
+    An item is dropped when its turn is, so this is as bounded as the store's cache and keeps no erased text.
+    """
+
+    def __init__(self) -> None:
+        self._by_turn: dict[int, dict[Reader, Context]] = {}
+
+    def __len__(self) -> int:
+        return len(self._by_turn)
+
+    def get(self, turn: Turn, reader: Reader, load: Load) -> Context:
+        """Return a turn's messages, converting it on first use."""
+        known = self._by_turn.get(id(turn))
+        if known is None:
+            known = self._by_turn[id(turn)] = {}
+            weakref.finalize(turn, self._by_turn.pop, id(turn), None)
+        if (found := known.get(reader)) is None:
+            found = known[reader] = _convert(turn.entries, reader, load)
+        return found
 
 
 def context(turns: Sequence[Turn], entries: Sequence[Entry], reader: Reader, load: Load) -> Context:
     """The earlier turns, then the entries of this one so far. It blocks while it loads files."""
-    pieces = [_cached(turn, reader, load) for turn in turns]
+    converted = runtime[ConvertedTurns]
+    pieces = [converted.get(turn, reader, load) for turn in turns]
     pieces.append(_convert(entries, reader, load))
     messages = _alternate([message for piece in pieces for message in piece.messages])
     return Context(messages, sum(piece.size for piece in pieces))
@@ -74,16 +95,6 @@ def provider_data(part: TextPart | ThinkingPart | ToolCallPart, response: ModelR
 
 def _filled(source: object, names: Iterable[str]) -> Json:
     return {name: to_jsonable_python(value) for name in names if (value := getattr(source, name, None))}
-
-
-def _cached(turn: Turn, reader: Reader, load: Load) -> Context:
-    known = _converted.get(id(turn))
-    if known is None:
-        known = _converted[id(turn)] = {}
-        weakref.finalize(turn, _converted.pop, id(turn), None)
-    if (found := known.get(reader)) is None:
-        found = known[reader] = _convert(turn.entries, reader, load)
-    return found
 
 
 def _convert(entries: Sequence[Entry], reader: Reader, load: Load) -> Context:

@@ -5,7 +5,7 @@ import os
 import re
 import threading
 import weakref
-from typing import cast
+from typing import Self, cast
 
 from pydantic_ai.exceptions import UserError
 from pydantic_ai.models import Model, infer_model, infer_model_profile, known_model_names
@@ -17,18 +17,36 @@ from axon_nb.core.turns import Json
 from axon_nb.llm import loading
 from axon_nb.llm.failures import scrub
 from axon_nb.llm.names import Target
+from axon_nb.runtime import Part, runtime
 
 _EXAMPLES = "such as openai:gpt-6.1-sol, anthropic:claude-sonnet-5-6 or local"
 _OUR_EXTRAS = ("anthropic", "google")
-_building: dict[int, threading.Lock] = {}  # by process id, since a fork may inherit a held lock
+MAX_MODELS = 32
 
-# A client's connections belong to one event loop, and its key to the environment that it was built in.
-_Models = dict[Target, tuple[dict[str, str], Model]]
-_models: weakref.WeakKeyDictionary[asyncio.AbstractEventLoop, _Models] = weakref.WeakKeyDictionary()
+_Built = dict[Target, tuple[dict[str, str], Model]]
+
+
+class Models(Part):
+    """The models that were built last, each with the environment that its key came from.
+
+    They are kept by event loop, since a client's connections belong to one.
+    """
+
+    def __init__(self) -> None:
+        self.building = threading.Lock()
+        self.by_loop: weakref.WeakKeyDictionary[asyncio.AbstractEventLoop, _Built] = (
+            weakref.WeakKeyDictionary()
+        )
+
+    def after_fork(self) -> Self:
+        """Keep the parent's clients, unused: collecting one would close a connection that the parent has."""
+        self.building = threading.Lock()
+        return self
 
 
 async def connect(target: Target) -> Model:
-    models = _models.setdefault(asyncio.get_running_loop(), {})
+    """Return the model for `target`. It is built on first use, and again if the environment has changed."""
+    models = runtime[Models].by_loop.setdefault(asyncio.get_running_loop(), {})
     environment = {} if target.base_url else dict(os.environ)
 
     def current() -> Model | None:
@@ -36,9 +54,11 @@ async def connect(target: Target) -> Model:
         return model if built_in == environment else None
 
     def build() -> Model:
-        with _building.setdefault(os.getpid(), threading.Lock()), loading.quickly():
+        with runtime[Models].building, loading.quickly():
             model = current() or _build(target)
             models[target] = environment, model
+            if len(models) > MAX_MODELS:
+                del models[next(iter(models))]
             return model
 
     return current() or await asyncio.to_thread(build)

@@ -34,7 +34,7 @@ async def of(model: str) -> int | None:
     return None if not target or target.base_url else await asyncio.to_thread(_listed, model)
 
 
-@functools.cache
+@functools.lru_cache(maxsize=64)
 def _listed(model: str) -> int | None:
     from axon_nb.llm.providers import listed_profile
 

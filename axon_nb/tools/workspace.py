@@ -1,11 +1,13 @@
 """The `python` and `shell` tools. A workspace holds only the effects of calls on its branch's line."""
 
 import asyncio
+import atexit
 import contextlib
 import hashlib
 import mimetypes
 import weakref
 from pathlib import Path
+from typing import Self
 
 import cloudpickle
 
@@ -13,6 +15,7 @@ from axon_nb.core.errors import UsageError
 from axon_nb.llm.request import Request
 from axon_nb.llm.toolbox import MOST_BYTES, MOST_FILES
 from axon_nb.prompt.content import is_a
+from axon_nb.runtime import Part, runtime
 from axon_nb.tools.base import Action, ToolContext, ToolOutput, off_loop
 from axon_nb.tools.functions import action
 from axon_nb.tools.kernel import INSIDE, Kernel
@@ -28,8 +31,24 @@ class _Workspace:
         self.copied: dict[tuple[str, bool], bytes] = {}
 
 
-_open: dict[str, _Workspace] = {}  # the least recently used first
-_locks: weakref.WeakValueDictionary[str, asyncio.Lock] = weakref.WeakValueDictionary()
+class Workspaces(Part):
+    """The workspaces that are open and idle, least recently used first, and a lock for each in use."""
+
+    def __init__(self) -> None:
+        self.idle: dict[str, _Workspace] = {}
+        self.locks: weakref.WeakValueDictionary[str, asyncio.Lock] = weakref.WeakValueDictionary()
+
+    def keep(self, key: str, space: _Workspace) -> None:
+        """Keep a workspace for its next call, and close the oldest if there are too many."""
+        self.idle[key] = space
+        while len(self.idle) > MOST_KERNELS:
+            self.idle.pop(next(iter(self.idle))).kernel.close()
+
+    def after_fork(self) -> Self:
+        """Start with none, and leave the parent's kernels running when the child exits."""
+        for space in self.idle.values():
+            atexit.unregister(space.kernel.close)
+        return type(self)()
 
 
 def python_action(request: Request) -> Action:
@@ -61,8 +80,9 @@ async def _run(context: ToolContext, code: str, as_files: bool) -> ToolOutput:
     entries = [entry for turn in (*request.summarised, *request.history) for entry in turn.entries]
     entries += context.draft.entries
     call = next(entry for entry in reversed(entries) if entry.data.get("call_id") == context.call_id)
-    async with _locks.setdefault(request.workspace, asyncio.Lock()):
-        space, note = _open.pop(request.workspace, None), ""
+    workspaces = runtime[Workspaces]
+    async with workspaces.locks.setdefault(request.workspace, asyncio.Lock()):
+        space, note = workspaces.idle.pop(request.workspace, None), ""
         if space and not any(entry.id == space.last_call for entry in entries):
             space.kernel.close()
         try:
@@ -80,9 +100,7 @@ async def _run(context: ToolContext, code: str, as_files: bool) -> ToolOutput:
             if space:
                 space.kernel.close()
             raise
-        _open[request.workspace] = space
-        while len(_open) > MOST_KERNELS:
-            _open.pop(next(iter(_open))).kernel.close()
+        workspaces.keep(request.workspace, space)
     written = f"\n[Wrote {', '.join(name for name, _, _ in files)}]" if files else ""
     written += f"\n[Files too many or too large to keep: {left}]" if left else ""
     return ToolOutput(note + output.text + written, [*output.files, *files], output.data)

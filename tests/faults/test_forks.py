@@ -71,6 +71,6 @@ def test_a_child_does_not_wait_for_its_parents_share_of_the_budget(path, provide
     providers.script(Reply("partial", fault="hang"))
     (book := notebook()).add(START)
     wait_until(lambda: providers.count, 60)
-    book.add("from axon_nb.llm.budget import _in_flight; (held,) = _in_flight")
+    book.add("from axon_nb.llm.budget import Spending, runtime; (held,) = runtime[Spending].in_flight")
     book.add("import os; os.environ['AXON_BUDGET'] = str(1.5 * held.amount)")
     assert "exit 0" in book.add(CHILD)

@@ -3,6 +3,7 @@ import asyncio
 import pytest
 
 from axon_nb.llm import budget, failures
+from axon_nb.runtime import runtime
 from tests.support.asking import Chat
 from tests.support.servers import Reply
 
@@ -10,7 +11,7 @@ from tests.support.servers import Reply
 @pytest.fixture
 def chat(providers, monkeypatch):
     """A chat with the compatible server. Nothing is spent yet, and retries do not back off."""
-    monkeypatch.setattr(budget, "_spent", budget.Spent())
+    monkeypatch.setitem(runtime.parts, budget.Spending, budget.Spending())
     monkeypatch.setattr(failures, "FIRST_WAIT", 0.001)
     with asyncio.Runner() as runner:
         yield Chat("test-model", runner)

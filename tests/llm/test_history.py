@@ -4,6 +4,7 @@ import pytest
 
 from axon_nb.core.turns import Entry, Turn
 from axon_nb.llm import history
+from axon_nb.runtime import runtime
 from tests.support.servers import MODELS
 
 
@@ -34,7 +35,7 @@ def test_participants_are_named_and_roles_alternate(chat, model, name):
 
 def test_a_turn_is_converted_once_and_forgotten_with_it(chat, model, monkeypatch):
     gc.collect()
-    before = len(history._converted)
+    before = len(runtime[history.ConvertedTurns])
     chat.history += [Turn((Entry("user", f"q{i}"), Entry("assistant", f"a{i}"))) for i in range(1000)]
     chat.ask()
     converted, convert = [], history._convert
@@ -44,4 +45,4 @@ def test_a_turn_is_converted_once_and_forgotten_with_it(chat, model, monkeypatch
     assert len(converted) == 2  # the last turn and the prompt
     chat.history.clear()
     gc.collect()
-    assert len(history._converted) <= before
+    assert len(runtime[history.ConvertedTurns]) <= before

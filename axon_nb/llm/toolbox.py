@@ -17,11 +17,9 @@ from axon_nb.core.errors import AxonError, BudgetError, UsageError
 from axon_nb.core.turns import Entry, Json, clean
 from axon_nb.llm import schemas
 from axon_nb.llm.request import Request
-from axon_nb.tools.base import Action, Tool, ToolContext, ToolOutput, off_loop
+from axon_nb.tools.base import MOST_BYTES, MOST_FILES, Action, Tool, ToolContext, ToolOutput, off_loop
 
 Actions = dict[str, tuple[Tool, Action]]
-MOST_FILES = 20
-MOST_BYTES = 20_000_000  # of all the files in one result
 _RESERVED = {"files", "blobs", "provider", "participant", "native"}  # history reads these in an entry
 _DESCRIBED = ("pandas", "polars", "pyarrow", "numpy", "duckdb", "_duckdb", "matplotlib", "PIL")
 REFUSED = "The user did not allow this call, so it was not run. Do not try it again. They can give allow={}."
@@ -51,7 +49,7 @@ async def run(calls: Sequence[Entry], actions: Actions, request: Request, draft:
     pending = list(calls)
     try:
         while pending:
-            output = await _call(pending[0], actions, ToolContext(draft, request, pending[0].data["call_id"]))
+            output = await _call(pending[0], actions, request, draft)
             record(pending.pop(0), output, request, draft)
     finally:
         for call in pending:
@@ -66,8 +64,8 @@ def refused(text: str) -> ToolOutput:
     return ToolOutput(text, data={"refused": True})
 
 
-async def _call(call: Entry, actions: Actions, context: ToolContext) -> ToolOutput:
-    name, request = call.data["name"], context.request
+async def _call(call: Entry, actions: Actions, request: Request, draft: Draft) -> ToolOutput:
+    name = call.data["name"]
     if name not in actions:
         return failed(f"There is no tool {name!r}. The tools are: {', '.join(actions) or 'none'}.")
     tool, action = actions[name]
@@ -80,11 +78,11 @@ async def _call(call: Entry, actions: Actions, context: ToolContext) -> ToolOutp
         return failed(_describe(error))
     if action.shows and not await request.approve(tool.name, action.shows(arguments)):
         return refused(REFUSED.format(tool.name))
-    context.draft.say(f"Running {name}")
+    draft.say(f"Running {name}")
     seconds = request.limit("tool_timeout")
     try:
         async with asyncio.timeout(seconds if tool.timed else None) as limit:
-            value = await action.run(context, arguments)
+            value = await action.run(ToolContext(draft, request, call.data["call_id"]), arguments)
             return await off_loop(lambda: _output(value))
     except BudgetError:
         raise

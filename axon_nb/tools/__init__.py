@@ -6,12 +6,9 @@ from collections.abc import AsyncIterator
 from typing import TYPE_CHECKING
 
 from axon_nb.core.errors import UsageError, suggest
-from axon_nb.tools.base import IMAGE, Action, Tool, ToolContext, ToolOutput, off_loop
+from axon_nb.tools.base import IMAGE, Action, Tool, ToolContext, ToolOutput, TurnRequest, off_loop
 from axon_nb.tools.functions import from_function
 from axon_nb.tools.servers import MCP
-
-if TYPE_CHECKING:
-    from axon_nb.llm.request import Request
 
 __all__ = ["BUILT_IN", "MCP", "Tool", "ToolContext", "ToolOutput", "resolve"]
 
@@ -38,13 +35,13 @@ def resolve(spec: object) -> Tool:
 
 
 def _built_in(name: str) -> Tool:
-    def build(request: "Request") -> Action:
+    def build(request: TurnRequest) -> Action:
         module = importlib.import_module(f"{__name__}.{_MODULES[name]}")
         built: Action = getattr(module, f"{name}_action")(request)
         return built
 
     @contextlib.asynccontextmanager
-    async def open(request: "Request") -> AsyncIterator[list[Action]]:
+    async def open(request: TurnRequest) -> AsyncIterator[list[Action]]:
         yield [await off_loop(lambda: build(request))]
 
     return Tool(name, {"name": name}, open, uses_variables=_MODULES[name] != "web")

@@ -4,24 +4,41 @@ import asyncio
 import contextlib
 import contextvars
 import threading
-from collections.abc import Awaitable, Callable, Iterator, Sequence
+from collections.abc import Awaitable, Callable, Iterator, Mapping, Sequence
 from concurrent.futures import Future
 from contextlib import AbstractAsyncContextManager
 from dataclasses import dataclass, field
-from typing import TYPE_CHECKING, Any, TypeVar
+from typing import Any, Protocol, TypeVar
 
 from axon_nb.core.draft import Draft
 from axon_nb.core.errors import UsageError
-from axon_nb.core.turns import Json
-
-if TYPE_CHECKING:
-    from axon_nb.llm.request import Request
+from axon_nb.core.turns import Json, Turn
 
 T = TypeVar("T")
 NAME_LENGTH = 64
 """With letters, digits, `_` and `-` only, this is the name that every provider accepts."""
 IMAGE = "image"
 """The one tool that the provider runs. It has no actions here."""
+MOST_FILES = 20
+MOST_BYTES = 20_000_000  # of all the files in one result
+
+
+class TurnRequest(Protocol):
+    """What a tool may read of the turn that offers it. `llm.request.Request` describes each field."""
+
+    @property
+    def variables(self) -> Mapping[str, Any]: ...
+
+    @property
+    def workspace(self) -> str: ...
+
+    @property
+    def history(self) -> Sequence[Turn]: ...
+
+    @property
+    def summarised(self) -> Sequence[Turn]: ...
+
+    def limit(self, name: str) -> float: ...
 
 
 @dataclass(frozen=True)
@@ -29,7 +46,7 @@ class ToolContext:
     """A function gets this if its first parameter is annotated with it. The model does not see it."""
 
     draft: Draft
-    request: "Request"
+    request: TurnRequest
     call_id: str
 
 
@@ -70,7 +87,7 @@ class Tool:
 
     name: str
     identity: Json
-    open: Callable[["Request"], AbstractAsyncContextManager[Sequence[Action]]] = field(repr=False)
+    open: Callable[[TurnRequest], AbstractAsyncContextManager[Sequence[Action]]] = field(repr=False)
     uses_variables: bool = False
     timed: bool = True
     native: bool = False

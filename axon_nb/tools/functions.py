@@ -6,15 +6,12 @@ import inspect
 import re
 import textwrap
 from collections.abc import AsyncIterator, Callable
-from typing import TYPE_CHECKING, Any, cast
+from typing import Any, cast
 
 from axon_nb.core.errors import UsageError
 from axon_nb.core.turns import Json
-from axon_nb.tools.base import NAME_LENGTH, Action, Tool, ToolContext, off_loop
-from axon_nb.tools.ownership import is_installed
-
-if TYPE_CHECKING:
-    from axon_nb.llm.request import Request
+from axon_nb.tools.base import NAME_LENGTH, Action, Tool, ToolContext, TurnRequest, off_loop
+from axon_nb.tools.introspection import is_installed
 
 Function = Callable[..., Any]
 
@@ -28,7 +25,7 @@ def from_function(function: Function) -> Tool:
         )
 
     @contextlib.asynccontextmanager
-    async def open(request: "Request") -> AsyncIterator[list[Action]]:
+    async def open(request: TurnRequest) -> AsyncIterator[list[Action]]:
         yield [action(function)]
 
     signature, _ = _signature(function)

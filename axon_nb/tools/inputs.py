@@ -17,7 +17,7 @@ from enum import Enum
 from itertools import chain
 from numbers import Number
 from pathlib import Path, PurePath
-from types import BuiltinMethodType, FunctionType, MappingProxyType, MethodType, ModuleType, SimpleNamespace
+from types import BuiltinMethodType, FunctionType, MappingProxyType, MethodType, ModuleType
 from typing import Any
 from uuid import UUID
 
@@ -28,7 +28,15 @@ from axon_nb.prompt import frames
 from axon_nb.prompt.content import is_a
 from axon_nb.prompt.frames.arrays import flat
 from axon_nb.tools import usage
-from axon_nb.tools.ownership import is_own
+from axon_nb.tools.introspection import (
+    MISSING,
+    functions_of,
+    has_own_attributes,
+    has_own_source,
+    is_own,
+    static_attribute,
+    stored_attribute,
+)
 
 MAX_DEPTH = 100
 
@@ -43,7 +51,6 @@ _PLAIN_BASES = ("builtins", "abc", "typing", "collections", "types", "pydantic",
 # What Python and Pydantic add to a class, which depends on their versions.
 _ADDED = re.compile(r"_.*_$|_abc_|_is_(runtime_)?protocol$|model_(config|fields|computed_fields)$")
 _KEY_NAME = re.compile(r"(api_?key|password|secret(_key)?|(api|auth|access)_token)$", re.IGNORECASE)
-_MISSING = object()
 
 
 def digest(function: Callable[..., Any]) -> str:
@@ -63,10 +70,6 @@ def _hash(*values: Any) -> bytes:
 def _combined(facts: Mapping[str, Digest]) -> Digest:
     counted = sorted((name, fact) for name, fact in facts.items() if fact)
     return _hash(counted) if counted else None
-
-
-def _static(owner: object, name: str) -> Any:
-    return inspect.getattr_static(owner, name, _MISSING)
 
 
 class _Digester:
@@ -117,7 +120,7 @@ class _Digester:
         if issubclass(kind, Enum):
             return _hash(value.name, self.value(value.value))
         facts = {"data": self._data(value), "class": self.value(kind), "state": self._state(value)}
-        if (wrapped := _static(value, "__wrapped__")) is not _MISSING:
+        if (wrapped := static_attribute(value, "__wrapped__")) is not MISSING:
             facts["wraps"] = self.value(wrapped)
         return _combined(facts)
 
@@ -189,11 +192,11 @@ class _Digester:
         plain = all(
             is_own(base) or base.__module__.partition(".")[0] in _PLAIN_BASES for base in kind.__mro__
         )
-        if not (plain and _has_own_attributes(value)):
+        if not (plain and has_own_attributes(value)):
             return None
         names = [*getattr(value, "__dict__", ()), *(name for base in kind.__mro__ for name in vars(base))]
-        stored = {name: _stored(value, name) for name in names if not _ADDED.match(name)}
-        return self._attributes({name: each for name, each in stored.items() if each is not _MISSING})
+        stored = {name: stored_attribute(value, name) for name in names if not _ADDED.match(name)}
+        return self._attributes({name: each for name, each in stored.items() if each is not MISSING})
 
     def _class(self, kind: type) -> Digest:
         """Return the digest of the methods, constants and fields of a class of the user's."""
@@ -203,16 +206,16 @@ class _Digester:
         facts["bases"] = self._items(list(filter(is_own, kind.__bases__)))
         constants = {}
         for name, member in sorted(vars(kind).items()):
-            if functions := _functions_of(member):
+            if functions := functions_of(member):
                 # Generated methods, such as a dataclass's, have no source and vary with Python's version.
-                if written := [each for each in functions if _is_written(each)]:
+                if written := [each for each in functions if has_own_source(each)]:
                     facts[f"def {name}"] = self._items(written)
             elif not _ADDED.match(name):
                 constants[name] = member
         if issubclass(kind, Enum):
             constants = dict(kind.__members__)
-        fields = _static(kind, "__dataclass_fields__")
-        if fields is _MISSING:
+        fields = static_attribute(kind, "__dataclass_fields__")
+        if fields is MISSING:
             fields = vars(kind).get("__pydantic_fields__") or vars(kind).get("model_fields") or {}
         facts["fields"] = self.value({n: (f.default, f.default_factory) for n, f in fields.items()})
         return _combined(facts | {"constants": self._attributes(constants)})
@@ -228,7 +231,7 @@ class _Digester:
             args = (function.__self__, *args)
         given = {f"argument {at}": each for at, each in enumerate(args)} | keywords
         facts: dict[str, Digest] = {}
-        if (wrapped := _static(function, "__wrapped__")) is not _MISSING:
+        if (wrapped := static_attribute(function, "__wrapped__")) is not MISSING:
             facts["wraps"], given = self._call(wrapped, args, keywords), {}
         if kind is FunctionType and is_own(function):
             code = function.__code__
@@ -239,7 +242,7 @@ class _Digester:
             taken = {*bound, *(f"argument {at}" for at in range(len(positional)))}
             given = {name: each for name, each in given.items() if name not in taken}
             facts["code"] = self._function(function, bound)
-        elif kind not in (FunctionType, BuiltinMethodType) and wrapped is _MISSING:
+        elif kind not in (FunctionType, BuiltinMethodType) and wrapped is MISSING:
             facts["callable"] = self.value(function)
         return _combined(facts | {"given": self._attributes(given)})
 
@@ -275,60 +278,19 @@ class _Digester:
                 found = vars(value).get(attribute)
                 if not (is_own(value) or type(found) is ModuleType):
                     return None
-            elif not _has_own_attributes(value):
+            elif not has_own_attributes(value):
                 break
-            elif (found := _stored(value, attribute)) is _MISSING:
-                found, is_class = _static(value, attribute), issubclass(type(value), type)
-                if functions := [each for each in _functions_of(found) if _is_written(each)]:
+            elif (found := stored_attribute(value, attribute)) is MISSING:
+                found, is_class = static_attribute(value, attribute), issubclass(type(value), type)
+                if functions := [each for each in functions_of(found) if has_own_source(each)]:
                     if type(found) is staticmethod or (is_class and type(found) is not classmethod):
                         return self.value(functions[0])
                     owner = type(value) if type(found) is classmethod and not is_class else value
                     return self._method(functions[0], owner, (), {})
-                if found is _MISSING or hasattr(type(found), "__get__"):
+                if found is MISSING or hasattr(type(found), "__get__"):
                     break
             name, value = attribute, found
         return self._variable(name, value)
-
-
-def _has_own_attributes(value: object) -> bool:
-    """Return whether a value is a class of the user's, an instance of one, or a plain namespace."""
-    kind = value if issubclass(type(value), type) else type(value)
-    assert isinstance(kind, type)
-    return (
-        is_own(kind)
-        or kind is SimpleNamespace
-        or (kind.__module__, kind.__name__) == ("argparse", "Namespace")
-    )
-
-
-def _stored(value: object, name: str) -> Any:
-    """Return an attribute that an instance itself holds, other than the result of a `cached_property`."""
-    declared = _static(type(value), name)
-    if issubclass(type(value), type) or isinstance(declared, functools.cached_property):
-        return _MISSING
-    with contextlib.suppress(AttributeError):
-        if inspect.ismemberdescriptor(declared):
-            return declared.__get__(value)
-        return object.__getattribute__(value, "__dict__").get(name, _MISSING)
-    return _MISSING
-
-
-def _functions_of(member: Any) -> list[Any]:
-    """Return the functions behind a method or property of a class, and none for any other member."""
-    kind = type(member)
-    if kind in (staticmethod, classmethod):
-        return [member.__func__]
-    if kind is property:
-        return [each for each in (member.fget, member.fset) if each]
-    if kind is functools.cached_property:
-        return [member.func]
-    return [member] if kind is FunctionType or _static(member, "__wrapped__") is not _MISSING else []
-
-
-def _is_written(function: Any) -> bool:
-    """Return whether a method has source that the user wrote."""
-    inner = inspect.unwrap(function)
-    return type(inner) is FunctionType and is_own(inner) and usage.of(inner.__code__).source is not None
 
 
 def _portable(text: str) -> str:

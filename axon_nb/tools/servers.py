@@ -20,12 +20,10 @@ from axon_nb import keys
 from axon_nb.core.errors import UsageError
 from axon_nb.core.hashing import digest
 from axon_nb.core.turns import Json
-from axon_nb.tools.base import NAME_LENGTH, Action, ToolContext, ToolOutput, needs, off_loop
+from axon_nb.tools.base import NAME_LENGTH, Action, ToolContext, ToolOutput, TurnRequest, needs, off_loop
 
 if TYPE_CHECKING:
     import mcp
-
-    from axon_nb.llm.request import Request
 
 START_SECONDS = 120
 
@@ -78,7 +76,7 @@ class MCP:
         return {"mcp": self.name, "only": self._only, "arguments": arguments}
 
     @contextlib.asynccontextmanager
-    async def open(self, request: "Request") -> AsyncIterator[list[Action]]:
+    async def open(self, request: TurnRequest) -> AsyncIterator[list[Action]]:
         """The connection has a task of its own: a failure in its task groups must not cancel the turn."""
         with needs("mcp"):
             await off_loop(lambda: importlib.import_module("mcp"))

@@ -10,10 +10,9 @@ from typing import Any
 import duckdb
 
 from axon_nb.core.errors import UsageError
-from axon_nb.llm.request import Request
 from axon_nb.prompt.content import is_a
 from axon_nb.prompt.frames.engines import relations_of
-from axon_nb.tools.base import Action, off_loop
+from axon_nb.tools.base import Action, TurnRequest, off_loop
 from axon_nb.tools.functions import action
 
 ROWS = 200
@@ -27,7 +26,7 @@ _CLOSED: dict[str, Any] = {
 }
 
 
-def sql_action(request: Request) -> Action:
+def sql_action(request: TurnRequest) -> Action:
     tables = _tables(request.variables)
 
     async def sql(query: str) -> str:

@@ -4,14 +4,12 @@ from pydantic_ai.exceptions import ModelRetry
 from pydantic_ai.messages import BinaryContent
 
 from axon_nb.core.errors import UsageError
-from axon_nb.llm.request import Request
-from axon_nb.llm.toolbox import MOST_BYTES
 from axon_nb.prompt.readers import from_bytes
-from axon_nb.tools.base import Action, ToolOutput, needs, off_loop
+from axon_nb.tools.base import MOST_BYTES, Action, ToolOutput, TurnRequest, needs, off_loop
 from axon_nb.tools.functions import action
 
 
-def search_action(request: Request) -> Action:
+def search_action(request: TurnRequest) -> Action:
     with needs("web"):
         import ddgs
 
@@ -23,7 +21,7 @@ def search_action(request: Request) -> Action:
     return action(search)
 
 
-def fetch_action(request: Request) -> Action:
+def fetch_action(request: TurnRequest) -> Action:
     """Pydantic AI checks the address at each redirect, and connects to the one that it checked."""
     with needs("web"):
         from pydantic_ai.common_tools.web_fetch import WebFetchLocalTool

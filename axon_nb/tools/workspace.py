@@ -12,11 +12,9 @@ from typing import Self
 import cloudpickle
 
 from axon_nb.core.errors import UsageError
-from axon_nb.llm.request import Request
-from axon_nb.llm.toolbox import MOST_BYTES, MOST_FILES
 from axon_nb.prompt.content import is_a
 from axon_nb.runtime import Part, runtime
-from axon_nb.tools.base import Action, ToolContext, ToolOutput, off_loop
+from axon_nb.tools.base import MOST_BYTES, MOST_FILES, Action, ToolContext, ToolOutput, TurnRequest, off_loop
 from axon_nb.tools.functions import action
 from axon_nb.tools.kernel import INSIDE, Kernel
 
@@ -51,7 +49,7 @@ class Workspaces(Part):
         return type(self)()
 
 
-def python_action(request: Request) -> Action:
+def python_action(request: TurnRequest) -> Action:
     async def python(context: ToolContext, code: str) -> ToolOutput:
         """Run Python in a workspace that keeps its variables and files. You get the output and any plots."""
         return await _run(context, code, as_files=False)
@@ -60,7 +58,7 @@ def python_action(request: Request) -> Action:
     return action(python, about, lambda arguments: arguments["code"])
 
 
-def shell_action(request: Request) -> Action:
+def shell_action(request: TurnRequest) -> Action:
     async def shell(context: ToolContext, command: str) -> ToolOutput:
         """Run a shell command in a scratch folder that keeps its files."""
         return await _run(context, f"{INSIDE}.shell({command!r})", as_files=True)
@@ -69,7 +67,7 @@ def shell_action(request: Request) -> Action:
     return action(shell, about, lambda arguments: arguments["command"])
 
 
-def _given(request: Request) -> list[str]:
+def _given(request: TurnRequest) -> list[str]:
     """A DuckDB connection cannot be copied. It is for the `sql` tool."""
     variables = request.variables.items()
     return [name for name, value in variables if not is_a(value, "duckdb", "DuckDBPyConnection")]
@@ -106,7 +104,7 @@ async def _run(context: ToolContext, code: str, as_files: bool) -> ToolOutput:
     return ToolOutput(note + output.text + written, [*output.files, *files], output.data)
 
 
-async def _copy_in(space: _Workspace, request: Request, as_files: bool) -> None:
+async def _copy_in(space: _Workspace, request: TurnRequest, as_files: bool) -> None:
     """Only what has changed in the notebook, so that the model's own changes last."""
     path = space.kernel.root / "value"
 

@@ -1,1 +1,1 @@
-"""One turn on Pydantic AI."""
+"""Asks a model for one turn, through Pydantic AI."""

@@ -6,7 +6,7 @@ import importlib
 from collections.abc import AsyncIterator
 
 from axon_nb.core.draft import Draft
-from axon_nb.llm import loading, local, names
+from axon_nb.llm import imports, local, names
 from axon_nb.llm.request import Request, cannot_draw, check_settings
 from axon_nb.runtime import Part, runtime
 
@@ -18,7 +18,7 @@ class _Imports(Part):
 
 
 async def ask(request: Request, draft: Draft) -> None:
-    """Stream the reply into `draft`, or raise an AxonError. What was written before a failure stays."""
+    """Stream a model's reply into `draft`, or raise an AxonError. What was written before a failure stays."""
     draft.model = names.canonical(request.model)
     check_settings(request.settings)
     if request.draws and local.is_local(request.model):  # before it is downloaded
@@ -31,7 +31,7 @@ async def ask(request: Request, draft: Draft) -> None:
 
 
 async def preview(request: Request) -> list[tuple[str, str]]:
-    """What `ask` would send first, as (role, text). No model is called, fetched or started.
+    """Return what `ask` would send first, as (role, text). No model is called, fetched or started.
 
     The roles are the kinds of entries, `system`, `tool` (a definition) and `file` (bytes sent as they are).
     """
@@ -39,7 +39,7 @@ async def preview(request: Request) -> list[tuple[str, str]]:
     target, instructions = names.remote(request), None
     if target is None:  # nothing connects to this address
         name = names.canonical(request.model)
-        target = names.Target(name, "http://localhost", served_as="local", embedded=True)
+        target = names.Target(name, "http://localhost", served_as="local", is_local=True)
         instructions = local.INSTRUCTIONS
     await _import()
     from axon_nb.llm import turn
@@ -49,7 +49,7 @@ async def preview(request: Request) -> list[tuple[str, str]]:
 
 @contextlib.asynccontextmanager
 async def _reach(request: Request, draft: Draft) -> AsyncIterator[tuple[names.Target, str | None]]:
-    """The model's address and default instructions. A local model runs for as long as this is held."""
+    """Yield the model's address and default instructions. A local model runs until the block ends."""
     if target := names.remote(request):
         yield target, None
         return
@@ -59,19 +59,19 @@ async def _reach(request: Request, draft: Draft) -> AsyncIterator[tuple[names.Ta
             endpoint.base_url,
             endpoint.api_key,
             served_as=endpoint.name,
-            embedded=True,
+            is_local=True,
             takes_tools=endpoint.takes_tools,
         )
         yield target, endpoint.instructions
 
 
 async def _import() -> None:
-    """Pydantic AI takes a second to import. On a thread, that holds up no interrupt and no other call."""
+    """Import Pydantic AI on a thread, so that the second it takes blocks no interrupt or other call."""
     if not runtime[_Imports].done:
         await asyncio.to_thread(_import_turn)
         runtime[_Imports].done = True
 
 
 def _import_turn() -> None:
-    with loading.quickly():
+    with imports.gc_paused():
         importlib.import_module("axon_nb.llm.turn")

@@ -1,4 +1,4 @@
-"""The files of an entry, in a form that the model can read."""
+"""Turns the files of an entry into a form that the model can read."""
 
 from collections.abc import Callable
 
@@ -16,8 +16,8 @@ Content = str | BinaryContent
 
 
 def media_types(target: Target, profile: ModelProfile, vision: bool) -> frozenset[str]:
-    """What the model takes as it is. Few compatible servers take a PDF, and the embedded one has no eyes."""
-    if target.embedded or not vision:
+    """Return the types that a model takes as bytes: none for a local one, and no PDF for a user's server."""
+    if target.is_local or not vision:
         return frozenset()
     takes: set[str] = set()
     if profile.get("supports_image_input", True):
@@ -29,6 +29,7 @@ def media_types(target: Target, profile: ModelProfile, vision: bool) -> frozense
 
 
 def check(prompt: Entry, takes: frozenset[str], model: str) -> None:
+    """Raise a UsageError if the prompt has a file that the model can read neither as bytes nor as text."""
     for file in prompt.data.get("files", ()):
         if not (_is_native(file, takes) or file.get("text")):
             raise UsageError(
@@ -38,7 +39,7 @@ def check(prompt: Entry, takes: frozenset[str], model: str) -> None:
 
 
 def contents(entry: Entry, takes: frozenset[str], load: Callable[[str], bytes]) -> list[Content]:
-    """Of the files that a tool made, the model gets the images and any that have text."""
+    """Return an entry's files for the model. Of a tool's files, it gets only images and those with text."""
     return [
         content
         for file in entry.data.get("files", ())
@@ -48,7 +49,7 @@ def contents(entry: Entry, takes: frozenset[str], load: Callable[[str], bytes]) 
 
 
 def size(content: Content) -> int:
-    """As a size of text, for estimates of cost. Providers scale an image down to about 1,600 tokens."""
+    """Return the bytes of text that would cost as much. Providers scale an image to about 1,600 tokens."""
     if isinstance(content, str):
         return window.size(content)
     return 5000 if content.is_image else min(5000 + len(content.data) // 10, 300_000)

@@ -1,4 +1,4 @@
-"""This process's running total, and the AXON_BUDGET guard."""
+"""Keeps this process's running total, and enforces AXON_BUDGET."""
 
 import asyncio
 import contextlib
@@ -97,7 +97,7 @@ async def reserve(estimate: float | None, say: Callable[[str], None]) -> AsyncIt
 
 
 def _check(amount: float) -> float:
-    """What would be left after spending `amount`."""
+    """Return the dollars that would be left after spending `amount`, or raise a BudgetError."""
     limit, used = settings.budget(), spent().cost + spent().assumed
     if used < limit and used + amount <= limit:
         return limit - used - amount

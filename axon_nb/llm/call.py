@@ -1,4 +1,4 @@
-"""A call to a model: within the budget, streamed into the draft, and retried where that is safe."""
+"""Calls a model within the budget, streams its reply into the draft, and retries where that is safe."""
 
 import asyncio
 import contextlib
@@ -20,7 +20,7 @@ from axon_nb.llm import budget, failures, images, prices, window
 from axon_nb.llm.history import Context
 from axon_nb.llm.names import Target
 from axon_nb.llm.request import LIMITS, Request
-from axon_nb.llm.transcript import Transcript
+from axon_nb.llm.stream import StreamWriter
 
 RETRIES = 4
 ASSUMED_OUTPUT_TOKENS = 4096
@@ -39,7 +39,7 @@ def _model_settings(request: Request, target: Target) -> ModelSettings:
     return cast(ModelSettings, settings)
 
 
-class Caller:
+class ModelCaller:
     """Makes the calls of one turn. The draft's usage is their sum."""
 
     def __init__(self, target: Target, model: Model, request: Request, draft: Draft) -> None:
@@ -53,30 +53,31 @@ class Caller:
         self._usage = Usage()
 
     async def call(self, context: Context, parameters: ModelRequestParameters) -> ModelResponse:
+        """Send the messages and return the whole response, retrying failures that may pass."""
         attempts = itertools.count(1)
         while True:
-            transcript = Transcript(self._draft, self._target.name, self._hold_text)
+            writer = StreamWriter(self._draft, self._target.name, self._hold_text)
             try:
-                response = await self._stream(context, parameters, transcript)
+                response = await self._stream(context, parameters, writer)
                 self._check_ending(response)
             except AxonError:
                 raise
             except Exception as error:  # garbage from a server surfaces as any kind of error
                 failure = failures.classify(error)
             else:
-                transcript.finish(response)
+                writer.finish(response)
                 images.record(response, self._request, self._draft)
                 if parameters.function_tools:
-                    transcript.add_calls(response)
+                    writer.add_calls(response)
                 return response
             if parameters.output_mode == "native" and failures.rejects_schema(failure):
                 # The instructions hold the schema too, and the answer is checked here in any case.
                 parameters = replace(parameters, output_mode="text", output_object=None)
             else:
-                await self._recover(failure, next(attempts), transcript.shown)
+                await self._recover(failure, next(attempts), writer.shown)
 
     async def _stream(
-        self, context: Context, parameters: ModelRequestParameters, transcript: Transcript
+        self, context: Context, parameters: ModelRequestParameters, writer: StreamWriter
     ) -> ModelResponse:
         instructions = sum(window.size(part.content) for part in parameters.instruction_parts or ())
         tools = "".join(f"{t.description}{t.parameters_json_schema}" for t in parameters.function_tools)
@@ -104,12 +105,12 @@ class Caller:
             except (asyncio.CancelledError, ModelTimeoutError):  # the provider may bill what it has read
                 self._account(ModelResponse([]), read, 0)
                 raise
-            stack.callback(lambda: self._account(stream.get(), read, window.tokens(transcript.size)))
+            stack.callback(lambda: self._account(stream.get(), read, window.tokens(writer.size)))
             async for event in stream:
-                transcript.add(event)
-                if transcript.size:
+                writer.add(event)
+                if writer.size:
                     quiet.cancel()
-                if may_grow and (written := window.tokens(transcript.size)) > allowed:
+                if may_grow and (written := window.tokens(writer.size)) > allowed:
                     allowed = written + ASSUMED_OUTPUT_TOKENS // 4
                     reserved.grow(self._estimate(read, allowed) or 0.0)
             return stream.get()
@@ -137,11 +138,11 @@ class Caller:
         await asyncio.sleep(delay)
 
     def _estimate(self, read: int, written: int) -> float | None:
-        return 0.0 if self._target.embedded else prices.estimate(self._model, read, written)
+        return 0.0 if self._target.is_local else prices.estimate(self._model, read, written)
 
     def _account(self, response: ModelResponse, read: int, written: int) -> None:
         usage = prices.usage_of(response)
-        if self._target.embedded:
+        if self._target.is_local:
             usage = replace(usage, cost=0.0)
         assumed = self._estimate(usage.input_tokens or read, written) if usage.cost is None else None
         budget.record(usage, (assumed or 0.0) + prices.unpriced_images(response) * prices.IMAGE_DOLLARS)

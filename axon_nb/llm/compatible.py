@@ -60,13 +60,13 @@ class _Client(AsyncOpenAI):
 
     @property
     def default_headers(self) -> dict[str, str | Omit]:
-        """The SDK's own would add OPENAI_ORG_ID, OPENAI_PROJECT_ID and OPENAI_CUSTOM_HEADERS."""
+        """Send only these, since the SDK would add OPENAI_ORG_ID, OPENAI_PROJECT_ID and custom headers."""
         return {"Accept": "application/json", "Content-Type": "application/json"}
 
 
 class _Stream(OpenAIStreamedResponse):
     async def validate_chunks(self) -> AsyncIterator[ChatCompletionChunk]:
-        """Pydantic AI skips a choice with no delta, and would miss that it says the reply was cut."""
+        """Give each choice a delta. Pydantic AI skips one without, which may say that the reply was cut."""
         async for chunk in super().validate_chunks():
             for choice in chunk.choices or ():
                 choice.delta = choice.delta or ChoiceDelta()
@@ -80,6 +80,7 @@ class _Model(OpenAIChatModel):
 
 
 def server_model(target: Target, base_url: str) -> OpenAIChatModel:
+    """Return a Pydantic AI model that talks to the server at `base_url`."""
     url = urlsplit(base_url)
     host = url.hostname or ""
     http = httpx2.AsyncClient(
@@ -97,7 +98,7 @@ def server_model(target: Target, base_url: str) -> OpenAIChatModel:
         openai_chat_supports_max_completion_tokens=host.endswith((".openai.com", ".azure.com")),
     )
     # Each server is its own provider, so that one's thinking is never sent to another.
-    address = target.name if target.embedded else f"{host}:{url.port}{url.path}"
+    address = target.name if target.is_local else f"{host}:{url.port}{url.path}"
     name = f"server-{zlib.crc32(address.encode()):08x}"
     provider = OpenAICompatibleProvider(name, openai_client=client, profile=profile)
     return _Model(target.served_as, provider=provider)

@@ -1,4 +1,4 @@
-"""A provider's failure as one or two lines with a remedy and no key, and whether to try again."""
+"""Explains a provider's failure in two lines without keys, and decides whether to try again."""
 
 import random
 import re
@@ -18,20 +18,20 @@ _OVERFLOW = re.compile(r"exceeds the available context size|context size has bee
 
 
 def classify(error: Exception) -> Exception:
-    """Pydantic AI does not know llama.cpp's words for an overflow."""
+    """Return the error, or an overflow error if it is llama.cpp's, which Pydantic AI does not know."""
     if isinstance(error, ai.ModelAPIError) and _OVERFLOW.search(_detail(error)):
         return ai.ModelContextWindowExceededError(error.model_name, error.message, body=error.body)
     return error
 
 
 def rejects_schema(error: Exception) -> bool:
-    """Some servers have no JSON Schema mode, and others take only a part of JSON Schema."""
+    """Return whether the server refused because it lacks JSON Schema mode, or a part of it."""
     named = re.search("response.?format|schema|grammar|structured", _detail(error), re.IGNORECASE)
     return bool(named) and isinstance(error, ai.ModelHTTPError) and error.status_code in (400, 422, 500, 501)
 
 
 def retry_delay(error: Exception, attempt: int) -> float | None:
-    """Seconds to wait after this failure of attempt 1, 2, ..., or None if waiting will not help."""
+    """Return the seconds to wait after attempt 1, 2, ... failed, or None if waiting will not help."""
     if not isinstance(error, _PASSING) or getattr(error, "provider_retry_hint", None) is False:
         return None
     if isinstance(error, ai.ModelTimeoutError) and error.phase == "read":
@@ -44,7 +44,7 @@ def retry_delay(error: Exception, attempt: int) -> float | None:
 
 
 def cause(error: Exception, target: Target) -> str:
-    """What went wrong, as a clause."""
+    """Return what went wrong, as a clause."""
     name = target.name
     match error:
         case ai.ModelContextWindowExceededError():
@@ -71,6 +71,7 @@ def cause(error: Exception, target: Target) -> str:
 
 
 def explain(error: Exception, target: Target, key_variables: tuple[str, ...]) -> AxonError:
+    """Return the error to show the user: its cause, the provider's words and a remedy."""
     detail = scrub(_detail(error), target).rstrip(".")
     status = f" (HTTP {error.status_code})" if isinstance(error, ai.ModelHTTPError) else ""
     message = f"{cause(error, target)}{status}{': ' if detail else ''}{detail}.\n"
@@ -81,7 +82,7 @@ def explain(error: Exception, target: Target, key_variables: tuple[str, ...]) ->
 
 
 def _remedy(error: Exception, target: Target, key_variables: tuple[str, ...]) -> str:
-    served = target.base_url and not target.embedded
+    served = target.base_url and not target.is_local
     match error:
         case ai.ModelContextWindowExceededError():
             return "Shorten the prompt, start a new thread, or choose a model with a longer context."
@@ -98,7 +99,7 @@ def _remedy(error: Exception, target: Target, key_variables: tuple[str, ...]) ->
         case ai.ModelRateLimitError() | ai.ModelUnavailableError() | ai.ModelServerError():
             when = f"in {error.retry_after:,.0f} s" if error.retry_after else "later"
             return f"Try again {when}, or choose another model."
-        case ai.ModelConnectionError(phase="connect") if not target.embedded:
+        case ai.ModelConnectionError(phase="connect") if not target.is_local:
             return "Start the server, or correct AXON_BASE_URL." if served else "Check your connection."
         case ai.ModelTimeoutError():
             return "Try again, or allow more seconds with timeout=."
@@ -110,14 +111,14 @@ def _remedy(error: Exception, target: Target, key_variables: tuple[str, ...]) ->
 
 
 def _at(target: Target) -> str:
-    if not target.base_url or target.embedded:
+    if not target.base_url or target.is_local:
         return ""
     url = urlsplit(target.base_url)
     return f" at {url.scheme}://{url.netloc.rpartition('@')[2]}"
 
 
 def _detail(error: BaseException) -> str:
-    """The provider's own words, else those of the deepest cause that has any."""
+    """Return the provider's own words, else those of the deepest cause that has any."""
     body = getattr(error, "body", None)
     while isinstance(body, dict) and (
         inner := body.get("error") or body.get("message") or body.get("detail")
@@ -129,7 +130,7 @@ def _detail(error: BaseException) -> str:
 
 
 def scrub(text: str, target: Target) -> str:
-    """One short printable line, without any key that this process knows."""
+    """Return `text` as one short printable line, without any key that this process knows."""
     url = urlsplit(target.base_url or "")
     hidden = {target.api_key or "", url.password or "", unquote(url.password or "")}
     hidden |= {value for _, value in parse_qsl(url.query)}

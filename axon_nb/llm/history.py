@@ -1,4 +1,4 @@
-"""Stored turns as the messages that a model reads."""
+"""Converts stored turns into the messages that a model reads."""
 
 import itertools
 import re
@@ -33,8 +33,8 @@ Load = Callable[[str], bytes]
 
 
 @dataclass(frozen=True)
-class Reader:
-    """Who the messages are for. Without `tools`, past calls are told as text, which every API accepts."""
+class Recipient:
+    """The model that messages are for. Without `tools`, it gets past calls as text, which all accept."""
 
     provider: str
     media_types: frozenset[str] = field(default_factory=frozenset)
@@ -43,6 +43,8 @@ class Reader:
 
 @dataclass(frozen=True)
 class Context:
+    """The messages for a model, and their `size` in bytes of text."""
+
     messages: list[ModelMessage]
     size: int
 
@@ -54,39 +56,39 @@ class ConvertedTurns(Part):
     """
 
     def __init__(self) -> None:
-        self._by_turn: dict[int, dict[Reader, Context]] = {}
+        self._by_turn: dict[int, dict[Recipient, Context]] = {}
 
     def __len__(self) -> int:
         return len(self._by_turn)
 
-    def get(self, turn: Turn, reader: Reader, load: Load) -> Context:
+    def get(self, turn: Turn, recipient: Recipient, load: Load) -> Context:
         """Return a turn's messages, converting it on first use."""
         known = self._by_turn.get(id(turn))
         if known is None:
             known = self._by_turn[id(turn)] = {}
             weakref.finalize(turn, self._by_turn.pop, id(turn), None)
-        if (found := known.get(reader)) is None:
-            found = known[reader] = _convert(turn.entries, reader, load)
+        if (found := known.get(recipient)) is None:
+            found = known[recipient] = _convert(turn.entries, recipient, load)
         return found
 
 
-def context(turns: Sequence[Turn], entries: Sequence[Entry], reader: Reader, load: Load) -> Context:
-    """The earlier turns, then the entries of this one so far. It blocks while it loads files."""
+def context(turns: Sequence[Turn], entries: Sequence[Entry], recipient: Recipient, load: Load) -> Context:
+    """Return the earlier turns, then this turn's entries so far. This blocks while it loads files."""
     converted = runtime[ConvertedTurns]
-    pieces = [converted.get(turn, reader, load) for turn in turns]
-    pieces.append(_convert(entries, reader, load))
+    pieces = [converted.get(turn, recipient, load) for turn in turns]
+    pieces.append(_convert(entries, recipient, load))
     messages = _alternate([message for piece in pieces for message in piece.messages])
     return Context(messages, sum(piece.size for piece in pieces))
 
 
 def has_files(turns: Sequence[Turn], entries: Sequence[Entry]) -> bool:
-    """Whether `context` may block."""
+    """Return whether any entry has files, in which case `context` may block."""
     every = itertools.chain(entries, *(turn.entries for turn in turns))
     return any("files" in entry.data for entry in every)
 
 
 def provider_data(part: TextPart | ThinkingPart | ToolCallPart, response: ModelResponse) -> Json:
-    """What must go back with this part, beside its text. Most text needs nothing."""
+    """Return what the provider needs back with this part, such as a signature. Most text needs nothing."""
     fields = _filled(part, _PART_FIELDS)
     if not (fields.keys() - {"provider_name"} or isinstance(part, ToolCallPart)):
         return {}
@@ -97,22 +99,30 @@ def _filled(source: object, names: Iterable[str]) -> Json:
     return {name: to_jsonable_python(value) for name in names if (value := getattr(source, name, None))}
 
 
-def _convert(entries: Sequence[Entry], reader: Reader, load: Load) -> Context:
+def _convert(entries: Sequence[Entry], recipient: Recipient, load: Load) -> Context:
     entries = [entry for entry in entries if entry.kind in _SENT]
     if any(entry.data.get("native") for entry in entries):
         entries = list(_with_images_shown(entries))
-        reader = replace(reader, provider="")  # signatures and ids hold only beside the provider's own call
-    if any(entry.kind.startswith("tool_") for entry in entries) and not (reader.tools and _paired(entries)):
+        recipient = replace(
+            recipient, provider=""
+        )  # signatures and ids hold only beside the provider's own call
+    if any(entry.kind.startswith("tool_") for entry in entries) and not (
+        recipient.tools and _paired(entries)
+    ):
         entries = [_as_text(entry) for entry in entries]
-        reader = replace(reader, provider="", tools=False)  # signed thinking belongs with the real calls
-    attached = [attachments.contents(entry, reader.media_types, load) for entry in entries]
+        recipient = replace(
+            recipient, provider="", tools=False
+        )  # signed thinking belongs with the real calls
+    attached = [attachments.contents(entry, recipient.media_types, load) for entry in entries]
     size = sum(window.size(entry.text) for entry in entries)
     size += sum(attachments.size(content) for contents in attached for content in contents)
-    return Context(_merge(list(_messages(entries, attached, reader))), size)
+    return Context(_merge(list(_messages(entries, attached, recipient))), size)
 
 
 def _with_images_shown(entries: Sequence[Entry]) -> Iterator[Entry]:
-    """Every API takes an image from the user. A model that read of a call would write one, and not draw."""
+    """Yield the entries, with each image that the model made as a message from the user.
+
+    Every API takes those. A model that read of a call instead would write one, and not draw."""
     for entry in entries:
         if not entry.data.get("native"):
             yield entry
@@ -121,7 +131,7 @@ def _with_images_shown(entries: Sequence[Entry]) -> Iterator[Entry]:
 
 
 def _paired(entries: Sequence[Entry]) -> bool:
-    """Whether each run of calls is followed by exactly its results. An imported turn may fall short."""
+    """Return whether each run of calls is followed by exactly its results, as an imported one may not be."""
     waiting: set[str | None] = set()
     answering = False
     for entry in entries:
@@ -148,13 +158,13 @@ def _as_text(entry: Entry) -> Entry:
 
 
 def _messages(
-    entries: Sequence[Entry], attached: list[list[attachments.Content]], reader: Reader
+    entries: Sequence[Entry], attached: list[list[attachments.Content]], recipient: Recipient
 ) -> Iterator[ModelMessage]:
-    """Thinking, provider data and the ids of calls go back only to the provider that made them."""
+    """Yield a message for each entry. Thinking and provider data go only to the provider that made them."""
     calls: dict[str | None, ToolCallPart] = {}
     for entry, contents in zip(entries, attached, strict=True):
         saved = entry.data.get("provider") or {}
-        own = saved.get("response", {}).get("provider_name") == reader.provider
+        own = saved.get("response", {}).get("provider_name") == recipient.provider
         part, response = (saved["part"], saved["response"]) if own else ({}, {})
         text = clean(f"{entry.speaker}: {entry.text}") if entry.speaker else entry.text
         call_id = entry.data.get("call_id")
@@ -163,7 +173,7 @@ def _messages(
             sent_id = str(call_id) if own else digest(entry.id)[:9]  # the one form that all accept
             calls[call_id] = ToolCallPart(name, entry.text, sent_id, **part)
             yield ModelResponse([calls[call_id]], **response)
-        elif entry.kind == "tool_result" and reader.tools:
+        elif entry.kind == "tool_result" and recipient.tools:
             result = ToolReturnPart(calls[call_id].tool_name, entry.text or "(no output)")
             result.tool_call_id = calls[call_id].tool_call_id
             result.outcome = "failed" if entry.data.get("error") else "success"
@@ -177,7 +187,7 @@ def _messages(
 
 
 def _prompt(contents: Iterable[attachments.Content]) -> list[ModelRequestPart]:
-    """One part at most, and a plain string where it can be: some servers take nothing else."""
+    """Return the contents as one part at most, and as a string if possible: some servers take no other."""
     joined: list[attachments.Content] = []
     for is_text, run in itertools.groupby(filter(None, contents), lambda content: isinstance(content, str)):
         listed = list(run)
@@ -188,12 +198,13 @@ def _prompt(contents: Iterable[attachments.Content]) -> list[ModelRequestPart]:
 
 
 def contents_of(part: UserPromptPart) -> list[attachments.Content]:
+    """Return the texts and files in a part of a user's message."""
     listed = [part.content] if isinstance(part.content, str) else part.content
     return [content for content in listed if isinstance(content, attachments.Content)]
 
 
 def _alternate(messages: list[ModelMessage]) -> list[ModelMessage]:
-    """Many chat templates refuse roles that do not alternate, starting with the user's."""
+    """Return the messages with roles that alternate from the user's, as many chat templates require."""
     if messages and isinstance(messages[0], ModelResponse):
         messages = [OPENING, *messages]
     return _merge(messages)

@@ -1,4 +1,4 @@
-"""Images that a provider makes within its reply. Each is kept as a tool's call and result."""
+"""Records the images that a provider makes within its reply, each as a tool's call and result."""
 
 import hashlib
 import json
@@ -9,18 +9,19 @@ from pydantic_ai.profiles import ModelProfile
 
 from axon_nb.core.draft import Draft
 from axon_nb.core.turns import Entry, new_id
-from axon_nb.llm import toolbox
+from axon_nb.llm import tool_calls
 from axon_nb.llm.request import Request
 from axon_nb.tools.base import IMAGE, ToolOutput
 
 
 def can_draw(profile: ModelProfile) -> bool:
+    """Return whether a model can make images."""
     natives = profile.get("supported_native_tools", ())
     return profile.get("supports_image_output", False) and ImageGenerationTool in natives
 
 
 def record(response: ModelResponse, request: Request, draft: Draft) -> None:
-    """OpenAI reports each call, also a failed one. Google gives only the images, even unasked."""
+    """Add a response's images to the draft. OpenAI also reports failed calls; Google gives only images."""
     reports = {
         part.tool_call_id: part.content
         for part in response.parts
@@ -32,7 +33,7 @@ def record(response: ModelResponse, request: Request, draft: Draft) -> None:
         arguments = json.dumps({"prompt": prompt} if prompt else {}, ensure_ascii=False)
         data = {"name": IMAGE, "call_id": new_id()[:9], "native": True}
         draft.add(call := Entry("tool_call", arguments, draft.model or "", data))
-        toolbox.record(call, output, request, draft)
+        tool_calls.record(call, output, request, draft)
 
     for part in response.parts:
         if part.part_kind == "file" and (image := part.content).is_image:
@@ -45,4 +46,5 @@ def record(response: ModelResponse, request: Request, draft: Draft) -> None:
 
 
 def drew(draft: Draft) -> bool:
+    """Return whether the model has made an image in this turn."""
     return any(entry.data.get("native") and entry.data.get("files") for entry in draft.entries)

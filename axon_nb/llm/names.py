@@ -35,7 +35,7 @@ class Target:
     base_url: str | None = None
     api_key: str | None = field(default=None, repr=False)
     served_as: str = ""
-    embedded: bool = False
+    is_local: bool = False
     takes_tools: bool = True
 
 

@@ -13,6 +13,7 @@ IMAGE_DOLLARS = 0.25
 
 
 def estimate(model: Model, input_tokens: int, output_tokens: int) -> float | None:
+    """Return the dollars that so many tokens would cost, or None if the model has no listed price."""
     response = ModelResponse(
         [],
         usage=RequestUsage(input_tokens=input_tokens, output_tokens=output_tokens),
@@ -24,7 +25,7 @@ def estimate(model: Model, input_tokens: int, output_tokens: int) -> float | Non
 
 
 def usage_of(response: ModelResponse) -> Usage:
-    """No request has zero input tokens, so zero means that the provider did not say."""
+    """Return a response's tokens and cost. Zero input tokens means that the provider did not say."""
     usage = response.usage
     if not usage.input_tokens:
         return UNKNOWN_USAGE
@@ -36,7 +37,7 @@ def usage_of(response: ModelResponse) -> Usage:
 
 
 def unpriced_images(response: ModelResponse) -> int:
-    """OpenAI bills its image tool outside the reply's usage. Google counts image tokens apart."""
+    """Return how many of a response's images its usage leaves out, as OpenAI's always does."""
     count = max(len(response.images), sum(part.part_kind == "builtin-tool-call" for part in response.parts))
     if count and getattr(response.usage, "output_image_tokens", 0):
         with contextlib.suppress(LookupError, ValueError):

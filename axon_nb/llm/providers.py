@@ -1,4 +1,4 @@
-"""Pydantic AI's model for a target. Each is built once, importing only its own provider."""
+"""Builds Pydantic AI's model for a target, importing only its own provider."""
 
 import asyncio
 import os
@@ -14,7 +14,7 @@ from pydantic_ai.providers import infer_provider_class
 
 from axon_nb.core.errors import UsageError, suggest
 from axon_nb.core.turns import Json
-from axon_nb.llm import loading
+from axon_nb.llm import imports
 from axon_nb.llm.failures import scrub
 from axon_nb.llm.names import Target
 from axon_nb.runtime import Part, runtime
@@ -54,7 +54,7 @@ async def connect(target: Target) -> Model:
         return model if built_in == environment else None
 
     def build() -> Model:
-        with runtime[Models].building, loading.quickly():
+        with runtime[Models].building, imports.gc_paused():
             model = current() or _build(target)
             models[target] = environment, model
             if len(models) > MAX_MODELS:
@@ -65,7 +65,7 @@ async def connect(target: Target) -> Model:
 
 
 async def describe(target: Target) -> tuple[str, ModelProfile]:
-    """The provider's name and what the model can do, also where there is no key."""
+    """Return the provider's name and what the model can do. This needs no key."""
     try:
         model = await connect(target)
     except UsageError:
@@ -75,6 +75,7 @@ async def describe(target: Target) -> tuple[str, ModelProfile]:
 
 
 def listed_profile(name: str) -> ModelProfile:
+    """Return what Pydantic AI lists of a model's abilities, without connecting to it."""
     try:
         return infer_model_profile(name)
     except ImportError:  # the provider's package is not installed

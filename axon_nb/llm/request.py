@@ -24,11 +24,12 @@ async def _refuse(tool: str, what: str) -> bool:
 
 @dataclass(frozen=True)
 class Request:
-    """`model` is as the user spelled it. `named` says that the call gave it, and not a setting.
+    """Everything that a model needs for one turn.
 
-    `load` blocks, and raises KeyError for bytes that are not stored. `approve` gets a tool's name and what
-    it would run. `workspace` is a key for the thread and branch. `summarised` holds the turns before
-    `history`: they are not sent, but a workspace must know that they are on its line.
+    `model` is as the user spelled it. `named` says that the call gave it, and not a setting. `load` reads
+    stored bytes: it blocks, and raises KeyError if they are gone. `approve` gets a tool's name and what it
+    would run. `variables` are the values that tools may use. `workspace` is a key for the thread and branch.
+    `summarised` holds the turns before `history`: they are not sent, but a workspace must know of them.
     """
 
     prompt: Entry
@@ -49,14 +50,17 @@ class Request:
 
     @property
     def draws(self) -> bool:
+        """Whether the model is offered the `image` tool."""
         return any(tool.native for tool in self.tools)
 
     def limit(self, name: str) -> float:
+        """Return one of `LIMITS`, as this request's settings have it."""
         value: float = self.settings.get(name, self.max_steps if name == "max_steps" else LIMITS[name])
         return value
 
 
 def cannot_draw(model: str) -> UsageError:
+    """Return the error for `tools=image` with a model that makes none."""
     return UsageError(
         f"{model} cannot make images.\n"
         "tools=image needs a model such as openai:gpt-6.1-sol or google:gemini-3.1-flash-image."

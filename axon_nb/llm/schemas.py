@@ -1,4 +1,4 @@
-"""Answers of a given type. This needs only Pydantic, so it works on replay."""
+"""Checks answers against a type. This needs only Pydantic, so it works on replay."""
 
 import contextlib
 import functools
@@ -25,7 +25,7 @@ def _adapter(schema: Any) -> tuple["TypeAdapter[Any]", str]:
 
 
 def identity(schema: Any) -> Json:
-    """The JSON Schema."""
+    """Return a type's JSON Schema, which goes in the request hash."""
     try:
         described: Json = json.loads(_adapter(schema)[1])
     except Exception as error:  # an annotation can raise anything
@@ -38,6 +38,7 @@ def identity(schema: Any) -> Json:
 
 
 def parse(schema: Any, text: str) -> Any:
+    """Return JSON text as a value of the type `schema`, or raise a ModelError."""
     from pydantic import ValidationError
 
     identity(schema)
@@ -48,12 +49,13 @@ def parse(schema: Any, text: str) -> Any:
 
 
 def problems(error: "ValidationError") -> str:
+    """Return the first five faults of a validation error, on one line."""
     found = [(".".join(map(str, each["loc"])), each["msg"]) for each in error.errors()[:5]]
     return " ".join("; ".join(f"{place}: {what}" if place else what for place, what in found).split())
 
 
-def asked(schema: Any) -> Json:
-    """The JSON Schema for a model. Providers want an object at the top, so anything else goes inside one."""
+def for_model(schema: Any) -> Json:
+    """Return the JSON Schema to send. Providers want an object at the top, so other types go inside one."""
     described = identity(schema)
     if described.get("type") == "object":
         return described
@@ -62,7 +64,7 @@ def asked(schema: Any) -> Json:
 
 
 def accept(schema: Any, reply: str) -> str:
-    """The JSON in a reply to `asked`, which `parse` will take. Else a ModelError."""
+    """Return the JSON in a model's reply if it fits the schema, or raise a ModelError."""
     text = (fenced[1] if (fenced := _FENCED.search(reply)) else reply).strip()
     if identity(schema).get("type") != "object":
         with contextlib.suppress(ValueError, LookupError, TypeError, RecursionError):  # no wrapper

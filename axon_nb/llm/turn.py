@@ -1,4 +1,4 @@
-"""One turn: what the model is sent at each step, and what counts as its answer."""
+"""Runs one turn: builds what the model is sent at each step, and decides what counts as its answer."""
 
 import asyncio
 import functools
@@ -24,8 +24,8 @@ from pydantic_ai.tools import ToolDefinition
 from axon_nb.core.draft import Draft
 from axon_nb.core.errors import ModelError, UsageError
 from axon_nb.core.turns import Entry, clean
-from axon_nb.llm import attachments, history, images, providers, schemas, toolbox
-from axon_nb.llm.call import Caller
+from axon_nb.llm import attachments, history, images, providers, schemas, tool_calls
+from axon_nb.llm.call import ModelCaller
 from axon_nb.llm.names import Target
 from axon_nb.llm.request import Request, cannot_draw
 
@@ -35,7 +35,7 @@ _NO_MORE = "This call was not run: the turn has used all of its steps. Answer no
 
 
 @dataclass(frozen=True)
-class _Sender:
+class _StepBuilder:
     """Builds what is sent. Previews and real calls share it."""
 
     request: Request
@@ -45,23 +45,24 @@ class _Sender:
     profile: ModelProfile
 
     async def step(
-        self, entries: Sequence[Entry], actions: toolbox.Actions, draft: Draft
+        self, entries: Sequence[Entry], actions: tool_calls.Actions, draft: Draft
     ) -> tuple[history.Context, ModelRequestParameters]:
+        """Return the messages and parameters for the next call, given the turn's entries so far."""
         request = self.request
         takes = attachments.media_types(self.target, self.profile, request.settings.get("vision", True))
         attachments.check(request.prompt, takes, self.target.name)
-        reader = history.Reader(self.provider, takes, tools=bool(actions))
+        recipient = history.Recipient(self.provider, takes, tools=bool(actions))
 
         def load(hash: str) -> bytes:
             return draft.blobs[hash] if hash in draft.blobs else request.load(hash)
 
-        convert = functools.partial(history.context, request.history, entries, reader, load)
+        convert = functools.partial(history.context, request.history, entries, recipient, load)
         blocks = history.has_files(request.history, entries)
         context = await asyncio.to_thread(convert) if blocks else convert()
         return context, self._parameters(actions)
 
-    def _parameters(self, actions: toolbox.Actions) -> ModelRequestParameters:
-        schema = self.request.schema and schemas.asked(self.request.schema)
+    def _parameters(self, actions: tool_calls.Actions) -> ModelRequestParameters:
+        schema = self.request.schema and schemas.for_model(self.request.schema)
         texts = [self.system, _SCHEMA + json.dumps(schema, ensure_ascii=False) if schema else None]
         instructions = clean("\n\n".join(filter(None, texts)))
         parameters = ModelRequestParameters(
@@ -82,20 +83,21 @@ class _Sender:
 
 
 async def run(request: Request, target: Target, system: str | None, draft: Draft) -> None:
+    """Call the model, and the tools that it asks for, until the draft holds its answer."""
     model = await providers.connect(target)
     if request.draws and not images.can_draw(model.profile):
         raise cannot_draw(target.name)
     ours = ", ".join(tool.name for tool in request.tools if not tool.native)
     if ours and not (target.takes_tools and model.profile.get("supports_tools", True)):
         raise UsageError(f"{target.name} cannot use tools. Choose another model, or leave out {ours}.")
-    sender = _Sender(request, target, system, model.system, model.profile)
-    caller = Caller(target, model, request, draft)
+    builder = _StepBuilder(request, target, system, model.system, model.profile)
+    caller = ModelCaller(target, model, request, draft)
     entries = [request.prompt]  # as the model sees them, with any answers that did not fit the schema
     steps = attempts = 0
-    async with toolbox.opened(request) as actions:
+    async with tool_calls.opened(request) as actions:
         while True:
             start = len(draft.entries)
-            context, parameters = await sender.step(entries, actions, draft)
+            context, parameters = await builder.step(entries, actions, draft)
             response = await caller.call(context, parameters)
             if response.tool_calls and actions:
                 steps += 1
@@ -117,17 +119,24 @@ async def run(request: Request, target: Target, system: str | None, draft: Draft
 
 
 async def _use_tools(
-    response: ModelResponse, start: int, step: int, actions: toolbox.Actions, request: Request, draft: Draft
+    response: ModelResponse,
+    start: int,
+    step: int,
+    actions: tool_calls.Actions,
+    request: Request,
+    draft: Draft,
 ) -> None:
-    """Past the last step, the model has one chance to answer."""
+    """Run a response's tool calls. Past `max_steps` they are refused, and the model may still answer once."""
     calls = [entry for entry in draft.entries[start:] if entry.kind == "tool_call"]
     calls = [call for call in calls if not call.data.get("native")]
     most, cut = request.limit("max_steps"), response.finish_reason == "length"
     if step <= most and not cut:
-        await toolbox.run(calls, actions, request, draft)
+        await tool_calls.run(calls, actions, request, draft)
         return
     for call in calls:
-        toolbox.record(call, toolbox.refused("This call was cut short." if cut else _NO_MORE), request, draft)
+        tool_calls.record(
+            call, tool_calls.refused("This call was cut short." if cut else _NO_MORE), request, draft
+        )
     if cut:
         raise ModelError(f"{draft.model} reached the token limit in a tool call. Raise max_tokens.")
     if step > most + 1:
@@ -163,10 +172,11 @@ def _why_empty(response: ModelResponse, target: Target) -> str:
 
 
 async def preview(request: Request, target: Target, system: str | None) -> list[tuple[str, str]]:
+    """Return what the first call of `run` would send, as (role, text)."""
     provider, profile = await providers.describe(target)
-    sender = _Sender(request, target, system, provider, profile)
-    async with toolbox.opened(request) as actions:
-        context, parameters = await sender.step([request.prompt], actions, Draft())
+    builder = _StepBuilder(request, target, system, provider, profile)
+    async with tool_calls.opened(request) as actions:
+        context, parameters = await builder.step([request.prompt], actions, Draft())
     return list(_shown(context, parameters))
 
 

@@ -9,27 +9,28 @@ from axon_nb.llm.request import Request
 
 
 def size(text: str) -> int:
-    """In bytes, which follow tokens across scripts better than characters do."""
+    """Return the length of `text` in bytes, which follow tokens across scripts better than characters do."""
     return len(text) if text.isascii() else len(text.encode(errors="replace"))
 
 
 def tokens(size: int) -> int:
-    """A guess, on the high side."""
+    """Return a guess, on the high side, of the tokens in `size` bytes."""
     return size // 3 + 1
 
 
 def estimate(text: str) -> int:
+    """Return a guess, on the high side, of the tokens in `text`."""
     return tokens(size(text))
 
 
 async def of(model: str) -> int | None:
-    """The context window in tokens, if it is known. No model is called or started."""
-    from axon_nb.llm.local import lease
+    """Return a model's context window in tokens, if it is known. No model is called or started."""
+    from axon_nb.llm.local import client
 
-    if chosen := lease.count("context_window", 0):
+    if chosen := client.count_setting("context_window", 0):
         return chosen
     if local.is_local(model):
-        return lease.count("local_context", lease.CONTEXT)
+        return client.count_setting("local_context", client.CONTEXT)
     target = names.remote(Request(Entry("user", ""), (), model))
     return None if not target or target.base_url else await asyncio.to_thread(_listed, model)
 

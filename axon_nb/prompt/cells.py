@@ -1,4 +1,4 @@
-"""A notebook's cells and text outputs."""
+"""Writes a notebook's cells and text outputs as a model reads them."""
 
 import re
 from collections.abc import Iterable, Mapping
@@ -15,7 +15,7 @@ _TEXT_TYPES = ("text/markdown", "text/latex", "text/plain")
 
 
 def notebook_text(cells: Iterable[Mapping[str, Any]], limit: int = LIMIT) -> str:
-    """Past `limit` characters the earliest cells are left out, and the text says how many."""
+    """Return cells as text. Past `limit` characters the earliest are left out, and the text says how many."""
     blocks = [block for number, cell in enumerate(cells, 1) if (block := _cell(number, cell))]
     kept: list[str] = []
     room = limit
@@ -38,7 +38,7 @@ def _cell(number: int, cell: Mapping[str, Any]) -> str:
 
 
 def _merged(outputs: Iterable[Mapping[str, Any]]) -> list[Mapping[str, Any]]:
-    """Where a kernel splits a stream depends on timing."""
+    """Join neighbouring stream outputs, since where a kernel splits a stream depends on timing."""
     merged: list[Any] = []
     for output in outputs:
         if "text" not in output:

@@ -10,7 +10,7 @@ _LIBRARY = re.compile(r"(site|dist)-packages|/lib/python3|\\Lib\\|^<(frozen|stri
 
 
 def source(value: Any) -> str:
-    """A library's code changes with its version, so only the user's own is shown as source."""
+    """Return the user's own code as source, and a library's, which varies by version, as a signature."""
     name = getattr(value, "__qualname__", type(value).__name__)
     try:
         if _is_written(value):
@@ -30,5 +30,5 @@ def source(value: Any) -> str:
 
 
 def _is_written(value: Any) -> bool:
-    """By the user, and not by a library or its code generator."""
+    """Return whether the user wrote this, and not a library or its code generator."""
     return not _LIBRARY.search(inspect.getfile(inspect.unwrap(value)))

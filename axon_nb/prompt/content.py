@@ -38,6 +38,7 @@ class File:
 
     @cached_property
     def text(self) -> str | None:
+        """The file as text, or None for an image."""
         if not callable(self._text):
             return self._text
         with explained(f"{self.name} is damaged, or is not of its type", "Save it again"):
@@ -64,22 +65,24 @@ class Shown:
 
 
 def fingerprint(data: bytes) -> str:
+    """Return a short hash of bytes."""
     return hashlib.sha256(data).hexdigest()[:32]
 
 
 def is_a(value: object, module: str, *classes: str) -> bool:
-    """`isinstance` without an import: a library that is not loaded has made no values."""
+    """Test a value's class without importing its library, which has made no values unless it is loaded."""
     library: Any = sys.modules.get(module)
     return library is not None and isinstance(value, tuple(getattr(library, name, ()) for name in classes))
 
 
 def check_length(name: str, length: int, limit: int) -> None:
+    """Raise a UsageError if `length` characters are over the limit."""
     if length > limit:
         raise UsageError(f"{name} is over {limit:,} characters as text. Send a part of it.")
 
 
 def joined(name: str, pieces: Iterable[str], limit: int = MAX_TEXT) -> str:
-    """Stops reading as soon as the text is too long."""
+    """Join `pieces`, and raise a UsageError as soon as they pass `limit` characters."""
     kept = []
     size = 0
     for piece in pieces:
@@ -90,6 +93,7 @@ def joined(name: str, pieces: Iterable[str], limit: int = MAX_TEXT) -> str:
 
 
 def csv_lines(rows: Iterable[Iterable[str]]) -> Iterator[str]:
+    """Return each row as a line of CSV."""
     # `writerow` returns what `write` does. Its usual line end makes it quote a field with either character.
     writer = csv.writer(SimpleNamespace(write=lambda line: line.removesuffix("\r\n") + "\n"))
     return map(writer.writerow, rows)
@@ -100,7 +104,7 @@ def csv_line(fields: Iterable[str]) -> str:
 
 
 def clipped(text: str, limit: int) -> str:
-    """The start and the end, where a traceback has its cause."""
+    """Cut `text` to about `limit` characters. Its end is kept too, where a traceback has its cause."""
     if len(text) <= limit:
         return text
     half = limit // 2
@@ -109,7 +113,7 @@ def clipped(text: str, limit: int) -> str:
 
 @contextmanager
 def explained(problem: str, remedy: str) -> Iterator[None]:
-    """Parsers and users' objects raise anything; the user gets one line."""
+    """Turn whatever a parser or a user's object raises into a UsageError of one line."""
     try:
         yield
     except AxonError:

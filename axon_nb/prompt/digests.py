@@ -30,6 +30,7 @@ _REMEDY = "Pass a frame, an array, or plain Python data"
 
 
 def digest(value: Any) -> str:
+    """Return a hash of everything in `value`, or raise a UsageError if some of it cannot be read."""
     with explained("A value could not be read to see whether it changed", _REMEDY):
         return _digest(value, 0)
 
@@ -51,7 +52,7 @@ def _digest(value: Any, depth: int) -> str:
 
 
 def _packed(*values: Any) -> bytes:
-    """Version 2 of the format is frozen, and does not depend on which equal values are one object."""
+    """Return plain values as bytes. Version 2 of marshal is frozen, and ignores which objects are shared."""
     return marshal.dumps(values, 2)
 
 
@@ -116,7 +117,7 @@ def _items(values: Any, depth: int) -> Iterator[bytes]:
 
 
 def _array(part: Any, depth: int) -> Iterator[bytes]:
-    """Widths and time units are widened, since their defaults differ by platform and version."""
+    """Yield an array's bytes, at the widest width and time unit, since defaults differ between machines."""
     import numpy as np
 
     kind = part.dtype.kind
@@ -140,7 +141,7 @@ def _array(part: Any, depth: int) -> Iterator[bytes]:
 
 
 def _state(value: Any) -> dict[str, Any]:
-    """Only objects whose attributes are all of their state: a library's may keep more elsewhere."""
+    """Return an object's attributes if they are all of its state. A library's object may keep more."""
     if dataclasses.is_dataclass(value):
         return {field.name: getattr(value, field.name) for field in dataclasses.fields(value)}
     if is_a(value, "pydantic.main", "BaseModel"):

@@ -25,7 +25,7 @@ def figure_of(value: Any) -> Any:
 
 
 def plotted(figure: Any) -> Iterator[Any]:
-    """Layout, fonts, automatic ticks and automatic limits are left out: they vary by machine."""
+    """Yield a figure's data and text, but not layout, fonts or automatic ticks, which vary by machine."""
     yield list(_artists(figure))
     for legend in figure.legends:
         yield [text.get_text() for text in legend.get_texts()]
@@ -90,7 +90,7 @@ def _content(group: str, artist: Any, getters: tuple[str, ...]) -> Iterator[Any]
 
 
 def _rounded(value: Any) -> Any:
-    """Eight digits of the data's range: finer than a pixel, and coarser than a maths library's error."""
+    """Round to eight digits of the data's range: finer than a pixel, coarser than a maths library's error."""
     import numpy as np
 
     if value is None or isinstance(value, str):

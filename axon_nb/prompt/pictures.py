@@ -1,4 +1,4 @@
-"""Figures and images, identified by what they show and not by how a machine draws it."""
+"""Turns figures and images into files that a model can see."""
 
 import base64
 import io
@@ -7,13 +7,13 @@ from typing import Any
 from axon_nb.prompt.content import File, Shown
 from axon_nb.prompt.digests import image_identity
 from axon_nb.prompt.figures import figure_of
-from axon_nb.prompt.readers import from_bytes
+from axon_nb.prompt.file_types import from_bytes
 
 MAX_SIDE = 2_000
 
 
 def picture(name: str, value: Any) -> Shown | None:
-    """None for a value that is no image."""
+    """Return a figure or image as a placeholder and its file, and None for any other value."""
     if known := image_identity(value):
         data = _drawn(figure) if (figure := figure_of(value)) else _encoded(value)
         file = File(f"{name}.png", "image/png", data, None, known)

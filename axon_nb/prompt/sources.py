@@ -1,4 +1,4 @@
-"""What `attach=` names: a path, a URL, bytes or a variable."""
+"""Reads what `attach=` names: a path, a URL, bytes or a variable."""
 
 import os
 import time
@@ -9,14 +9,14 @@ from urllib.parse import unquote, urlsplit
 from axon_nb.core.errors import UsageError, suggest
 from axon_nb.prompt import frames, pictures, tables
 from axon_nb.prompt.content import MAX_BYTES, MAX_TEXT, File, explained, fingerprint, joined
-from axon_nb.prompt.readers import check_size, from_bytes
+from axon_nb.prompt.file_types import check_size, from_bytes
 from axon_nb.prompt.values import cell_text, describe
 
 MAX_SECONDS = 60.0
 
 
 def read(source: Any, folder: Path) -> File:
-    """A string is a URL, or a path from `folder`."""
+    """Return a source as a File. A string is a URL, or a path from `folder`."""
     if isinstance(source, str) and source.lower().startswith(("http://", "https://")):
         return _download(source)
     if isinstance(source, str | os.PathLike):
@@ -25,7 +25,7 @@ def read(source: Any, folder: Path) -> File:
 
 
 def read_value(name: str, value: Any) -> File:
-    """A variable, whole. A string is the content here, not a path."""
+    """Return the whole of a variable as a File. A string is the content here, not a path."""
     if isinstance(value, bytes | bytearray | memoryview):
         return from_bytes(name, bytes(value))
     with explained(f"{name} could not be attached", "Convert it to text or a DataFrame"):

@@ -1,4 +1,4 @@
-"""Tables and arrays as text: whole when small, else as statistics and sample rows."""
+"""Writes tables and arrays as text: whole when small, else as statistics and sample rows."""
 
 import math
 import zlib
@@ -11,8 +11,8 @@ from typing import Any, NamedTuple
 from axon_nb.core.errors import UsageError
 from axon_nb.prompt.content import MAX_TEXT, clipped, csv_line, csv_lines, is_a
 from axon_nb.prompt.frames import table
-from axon_nb.prompt.frames.arrays import array_spread, array_type, ordinary
-from axon_nb.prompt.frames.base import ORDERED, Spread, Table
+from axon_nb.prompt.frames.arrays import array_stats, array_type, plain_array
+from axon_nb.prompt.frames.base import ORDERED, ColumnStats, Table
 
 COUNTED = 10_000
 PROBED = 10_000
@@ -48,7 +48,7 @@ def describe(value: Any, budget: int, cell: CellText) -> str | Summary | None:
     if is_a(value, "duckdb", "DuckDBPyConnection"):
         return clipped(_catalog(value), budget - 50)
     if is_a(value, "numpy", "ndarray") and not (value.dtype.names and value.ndim == 1):
-        return _array(ordinary(value), budget, cell)
+        return _array(plain_array(value), budget, cell)
     if not (found := table(value)):
         return None
     head = (
@@ -124,9 +124,9 @@ def _sampled(found: Table, head: str, budget: int, cell: CellText) -> Summary:
 def _column_lines(found: Table, columns: range, cell: CellText) -> list[str]:
     ordered = [at for at in columns if found.types[at] in ORDERED]
     others = [at for at in columns if at not in ordered and found.types[at] not in ("list", "record")]
-    spreads = found.spreads(ordered) if ordered else []
+    stats = found.stats(ordered) if ordered else []
     facts = {
-        at: _spread_text(s, found.rows, found.types[at], cell) for at, s in zip(ordered, spreads, strict=True)
+        at: _stats_text(s, found.rows, found.types[at], cell) for at, s in zip(ordered, stats, strict=True)
     }
     counted = found.take(others, _scattered(found.rows, COUNTED)) if others else []
     facts |= {at: _counts_text(values, found.rows, cell) for at, values in zip(others, counted, strict=True)}
@@ -134,20 +134,23 @@ def _column_lines(found: Table, columns: range, cell: CellText) -> list[str]:
     return [f"{label}: {facts.get(at, _NESTED)}" for at, label in zip(columns, labels, strict=True)]
 
 
-def _spread_text(spread: Spread, rows: int, kind: str, cell: CellText) -> str:
+def _stats_text(stats: ColumnStats, rows: int, kind: str, cell: CellText) -> str:
     facts = []
-    if spread.present:
-        facts = [f"min {cell(spread.low, kind)}", f"max {cell(spread.high, kind)}"]
-    if spread.deviation is not None and spread.low != spread.high:
-        size = max(abs(float(spread.low)), abs(float(spread.high)))
-        if math.isfinite(size + spread.deviation):
-            step = max(spread.deviation, size * 1e-6)
-            facts += [f"mean {_steady(spread.mean, step)}", f"sd {_steady(spread.deviation, step)}"]
-    return ", ".join([*facts, f"{rows - spread.present:,} missing"])
+    if stats.present:
+        facts = [f"min {cell(stats.low, kind)}", f"max {cell(stats.high, kind)}"]
+    if stats.deviation is not None and stats.low != stats.high:
+        size = max(abs(float(stats.low)), abs(float(stats.high)))
+        if math.isfinite(size + stats.deviation):
+            step = max(stats.deviation, size * 1e-6)
+            facts += [
+                f"mean {_stable_number(stats.mean, step)}",
+                f"sd {_stable_number(stats.deviation, step)}",
+            ]
+    return ", ".join([*facts, f"{rows - stats.present:,} missing"])
 
 
-def _steady(number: float, scale: float) -> str:
-    """Rounded at the fifth digit of `scale`, which hides the order of summation.
+def _stable_number(number: float, scale: float) -> str:
+    """Round at the fifth digit of `scale`, so that the order of summation does not show.
 
     The nudges move the rounding points off the round numbers that real data lands on.
     """
@@ -168,7 +171,7 @@ def _counts_text(values: list[Any], rows: int, cell: CellText) -> str:
 
 
 def _scattered(rows: int, count: int) -> Sequence[int]:
-    """One row from each of `count` equal stretches. A fixed stride would miss values that alternate."""
+    """Pick one row from each of `count` equal stretches. A fixed stride would miss values that alternate."""
     if rows <= count:
         return range(rows)
     edges = [rows * at // count for at in range(count + 1)]
@@ -176,7 +179,7 @@ def _scattered(rows: int, count: int) -> Sequence[int]:
 
 
 def _fitting(lines: list[str], room: int) -> list[str]:
-    """The first lines, as many as there is room for."""
+    """Return the first lines, as many as there is room for."""
     sizes = accumulate(len(line) + 1 for line in lines)
     return [line for line, size in zip(lines, sizes, strict=True) if size <= room]
 
@@ -186,7 +189,7 @@ def _array(array: Any, budget: int, cell: CellText) -> str | Summary:
         return text
     kind, head = array_type(array), _array_head(array)
     if kind in ORDERED:
-        head += f" {_spread_text(array_spread(array), array.size, kind, cell)}."
+        head += f" {_stats_text(array_stats(array), array.size, kind, cell)}."
     head += "\nValues at ... are left out.\n"
     whole = partial(_whole_array, array)
     for edge in (10, 5, 3, 2, 1):
@@ -227,7 +230,7 @@ def _nested(array: Any, kind: str, edge: int, cell: CellText, longest: int) -> I
 
 
 def _catalog(connection: Any) -> str:
-    """On a cursor, a result that the user has yet to fetch is not lost."""
+    """List a DuckDB connection's tables. This uses a cursor, so that the user's unfetched result is kept."""
     with connection.cursor() as cursor:
         tables = cursor.sql(
             "SELECT schema_name, table_name, string_agg(column_name || ' ' || data_type, ', '"

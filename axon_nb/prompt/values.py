@@ -1,4 +1,4 @@
-"""A value as the text that replaces `{{name}}`."""
+"""Writes a value as the text that replaces `{{name}}`."""
 
 import dataclasses
 import functools
@@ -18,7 +18,7 @@ from axon_nb.core.results import Result
 from axon_nb.prompt import pictures, tables
 from axon_nb.prompt.code import ADDRESS, source
 from axon_nb.prompt.content import MAX_DEPTH, MAX_WHOLE, File, Shown, check_length, explained, is_a, joined
-from axon_nb.prompt.scalars import is_missing, moment, narrowed, plain
+from axon_nb.prompt.scalars import datetime_text, is_missing, plain, shortest_float32
 
 BUDGET = 6_000
 MAX_STRUCTURE = 2_000_000
@@ -81,16 +81,16 @@ def cell_text(value: Any, kind: str = "", budget: int = BUDGET) -> str:
     if is_missing(value):
         return ""
     if isinstance(value, float):
-        return str(narrowed(value) if kind == "float32" else value)
+        return str(shortest_float32(value) if kind == "float32" else value)
     if isinstance(value, datetime):
-        return moment(value)
+        return datetime_text(value)
     if isinstance(value, timedelta):
         return timedelta.__str__(value)
     return _written("a cell", value.tolist() if is_a(value, "numpy", "ndarray") else value, budget)[0].text
 
 
 def _fields(value: Any) -> dict[str, Any] | None:
-    """The fields of a record, without those that it keeps out of its repr. A repr of its own decides."""
+    """Return the fields that a record's repr shows, or None if it is no record or has a repr of its own."""
     shown_by = type(value).__repr__
     if dataclasses.is_dataclass(value) and hasattr(shown_by, "__wrapped__"):
         return {f.name: getattr(value, f.name) for f in dataclasses.fields(value) if f.repr}

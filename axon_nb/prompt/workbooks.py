@@ -1,4 +1,4 @@
-"""An Excel workbook as CSV."""
+"""Reads an Excel workbook as CSV."""
 
 import functools
 import io
@@ -19,7 +19,7 @@ Row = tuple[Any, ...]
 
 
 def is_workbook(name: str, data: bytes) -> bool:
-    """Of a zip file. One that is damaged or unpacks to too much is an error."""
+    """Return whether a zip file is a workbook. Raise if it is damaged or unpacks to too much."""
     from zipfile import ZipFile
 
     with explained(f"{name} is damaged, or has a password", "Save it again as .xlsx"):
@@ -33,6 +33,7 @@ def is_workbook(name: str, data: bytes) -> bool:
 
 
 def lines(name: str, data: bytes) -> Iterator[str]:
+    """Yield every sheet's title and rows as lines of text."""
     from openpyxl import load_workbook
 
     filled, has_formulas = _survey(data)
@@ -66,7 +67,7 @@ def lines(name: str, data: bytes) -> Iterator[str]:
 
 
 def _survey(data: bytes) -> tuple[int, bool]:
-    """How many cells are filled, and whether any has a formula. End tags tell that without parsing."""
+    """Return how many cells are filled and whether any has a formula, by counting end tags."""
     from zipfile import ZipFile
 
     filled, has_formulas = 0, False
@@ -80,7 +81,7 @@ def _survey(data: bytes) -> tuple[int, bool]:
 
 
 def _rows(sheet: Any, formulas: Iterator[Row] | None) -> Iterator[list[str]]:
-    """A workbook that a program wrote has formulas without values.
+    """Yield a sheet's rows as text, with the formula wherever a program saved one without its value.
 
     Reading `formulas` doubles the time, so they are read only as far as a value is missing.
     """

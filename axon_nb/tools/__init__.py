@@ -1,14 +1,13 @@
-"""Tools. Making and hashing one imports nothing heavy and runs nothing."""
+"""What a model may call. Making and hashing a tool imports nothing heavy and runs nothing."""
 
 import contextlib
 import importlib
 from collections.abc import AsyncIterator
-from typing import TYPE_CHECKING
 
 from axon_nb.core.errors import UsageError, suggest
-from axon_nb.tools.base import IMAGE, Action, Tool, ToolContext, ToolOutput, TurnRequest, off_loop
+from axon_nb.tools.base import IMAGE, Action, Tool, ToolContext, ToolOutput, TurnRequest, in_thread
 from axon_nb.tools.functions import from_function
-from axon_nb.tools.servers import MCP
+from axon_nb.tools.mcp_servers import MCP
 
 __all__ = ["BUILT_IN", "MCP", "Tool", "ToolContext", "ToolOutput", "resolve"]
 
@@ -17,6 +16,7 @@ BUILT_IN = (*_MODULES, IMAGE)
 
 
 def resolve(spec: object) -> Tool:
+    """Return the Tool for a function, an MCP server or a built-in tool's name."""
     if isinstance(spec, Tool):
         return spec
     if isinstance(spec, MCP):
@@ -42,6 +42,6 @@ def _built_in(name: str) -> Tool:
 
     @contextlib.asynccontextmanager
     async def open(request: TurnRequest) -> AsyncIterator[list[Action]]:
-        yield [await off_loop(lambda: build(request))]
+        yield [await in_thread(lambda: build(request))]
 
     return Tool(name, {"name": name}, open, uses_variables=_MODULES[name] != "web")

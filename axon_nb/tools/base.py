@@ -43,7 +43,10 @@ class TurnRequest(Protocol):
 
 @dataclass(frozen=True)
 class ToolContext:
-    """A function gets this if its first parameter is annotated with it. The model does not see it."""
+    """The turn and call that a function runs in. The model does not see it.
+
+    A function gets one if its first parameter is annotated with this class.
+    """
 
     draft: Draft
     request: TurnRequest
@@ -52,9 +55,10 @@ class ToolContext:
 
 @dataclass(frozen=True)
 class ToolOutput:
-    """`files` are (name, media type, bytes): all are stored, and the model sees the images.
+    """A tool's result, for when text alone is not enough.
 
-    `data` joins the data of the result's entry.
+    `files` are (name, media type, bytes): they are stored, and the model sees the images. `data` joins the
+    data of the result's entry.
     """
 
     text: str
@@ -94,7 +98,7 @@ class Tool:
     inputs: Callable[[], str] = field(default=lambda: "", repr=False, compare=False)
 
 
-async def off_loop(work: Callable[[], T]) -> T:
+async def in_thread(work: Callable[[], T]) -> T:
     """Like `asyncio.to_thread`, but work that never ends fills no pool and does not hold up the exit."""
     future: Future[T] = Future()
     future.set_running_or_notify_cancel()
@@ -113,6 +117,7 @@ async def off_loop(work: Callable[[], T]) -> T:
 
 @contextlib.contextmanager
 def needs(extra: str) -> Iterator[None]:
+    """Turn an ImportError into advice to install this extra of axon-nb."""
     try:
         yield
     except ImportError:

@@ -1,4 +1,4 @@
-"""A Python function as a tool."""
+"""Makes a tool from a Python function."""
 
 import contextlib
 import functools
@@ -10,13 +10,14 @@ from typing import Any, cast
 
 from axon_nb.core.errors import UsageError
 from axon_nb.core.turns import Json
-from axon_nb.tools.base import NAME_LENGTH, Action, Tool, ToolContext, TurnRequest, off_loop
+from axon_nb.tools.base import NAME_LENGTH, Action, Tool, ToolContext, TurnRequest, in_thread
 from axon_nb.tools.introspection import is_installed
 
 Function = Callable[..., Any]
 
 
 def from_function(function: Function) -> Tool:
+    """Return a function as a Tool, whose identity is its name, parameters, docstring and source."""
     name = getattr(function, "__name__", "")
     if not re.fullmatch(rf"[A-Za-z_][\w-]{{0,{NAME_LENGTH - 1}}}", name, re.ASCII):
         raise UsageError(
@@ -45,7 +46,7 @@ def from_function(function: Function) -> Tool:
 
 
 def action(function: Function, about: str = "", shows: Callable[[Json], str] | None = None) -> Action:
-    """Pydantic AI reads the signature and the docstring. `about` is added to the description."""
+    """Return a function as the model sees it, from its signature and docstring, followed by `about`."""
     import pydantic_ai
 
     signature, takes_context = _signature(function)
@@ -74,7 +75,7 @@ def action(function: Function, about: str = "", shows: Callable[[Json], str] | N
         if takes_context:
             args = (context, *args)
         call = functools.partial(function, *args, **kwargs)
-        value = call() if inspect.iscoroutinefunction(function) else await off_loop(call)
+        value = call() if inspect.iscoroutinefunction(function) else await in_thread(call)
         return await value if inspect.isawaitable(value) else value
 
     description = f"{schema.description or ''}\n{about}".strip() or None
@@ -83,7 +84,7 @@ def action(function: Function, about: str = "", shows: Callable[[Json], str] | N
 
 
 def _signature(function: Function) -> tuple[inspect.Signature, bool]:
-    """The parameters that the model fills in, and whether a ToolContext goes before them."""
+    """Return the parameters that the model fills in, and whether a ToolContext goes before them."""
     try:
         parameters = list(inspect.signature(function).parameters.values())
     except ValueError:
@@ -99,13 +100,13 @@ def _type_name(parameter: inspect.Parameter) -> str:
 
 
 def _parameter(parameter: inspect.Parameter) -> list[str | None]:
-    """Only the source speaks for types: how they print depends on Python's version and on `__future__`."""
+    """Return a parameter's name and plain default, but not its type, whose text varies with Python."""
     plain = isinstance(parameter.default, str | int | float | None)  # other reprs may hold an address
     return [parameter.name, ascii(parameter.default) if plain else None]
 
 
 def _source(function: Function) -> str | None:
-    """None for installed code, which differs between machines."""
+    """Return a function's source, or None for installed code, which differs between machines."""
     function = inspect.unwrap(function)
     try:
         if is_installed(inspect.getfile(function)):

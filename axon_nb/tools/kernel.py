@@ -1,4 +1,4 @@
-"""A kernel of its own, with a scratch folder and no keys."""
+"""Runs a workspace's code in a separate kernel, with a scratch folder and no keys."""
 
 import asyncio
 import atexit
@@ -21,7 +21,7 @@ from axon_nb.core.errors import UsageError
 from axon_nb.core.turns import Json
 from axon_nb.tools.base import ToolOutput
 
-INSIDE = "__import__('importlib').import_module('axon_nb.tools.inside')"
+IN_WORKSPACE = "__import__('importlib').import_module('axon_nb.tools.in_workspace')"
 # Ends a process group and removes a folder, on a line of input or when its parent's end of the pipe closes.
 # A thread in the kernel could not while the model's code holds the GIL. On Windows, ipykernel watches.
 _WATCH = 'read line; kill -s KILL -- "-$0"; rm -rf -- "$1"'
@@ -31,7 +31,7 @@ _COLOUR = re.compile(r"\x1b\[[0-9;]*m")
 class _Manager(AsyncKernelManager):
     @property
     def kernel_spec(self) -> KernelSpec:
-        """This very Python, whatever kernels are installed."""
+        """Start this very Python, whatever kernels are installed."""
         argv = [sys.executable, "-m", "ipykernel_launcher", "-f", "{connection_file}"]
         if os.name != "nt":  # see _WATCH
             argv.append("--IPKernelApp.parent_handle=0")
@@ -39,6 +39,8 @@ class _Manager(AsyncKernelManager):
 
 
 class Kernel:
+    """One IPython kernel and its scratch `folder`. It is closed when this process ends, at the latest."""
+
     def __init__(self) -> None:
         self.root = Path(tempfile.mkdtemp(prefix="axon-"))
         self.folder = self.root / "work"
@@ -68,7 +70,7 @@ class Kernel:
         await self._client.wait_for_ready()
 
     async def run(self, code: str, keep: int = 10_000) -> ToolOutput:
-        """The start and end of the output, `keep` characters of each, and the plots."""
+        """Run code, and return its plots and the first and last `keep` characters of its output."""
         text = ""
         plots: list[tuple[str, str, bytes]] = []
 
@@ -105,6 +107,7 @@ class Kernel:
         return ToolOutput(text, plots, {} if task.result()["content"]["status"] == "ok" else {"error": True})
 
     def close(self) -> None:
+        """End the kernel and the commands that it started, and remove its folder."""
         self.closed = True
         atexit.unregister(self.close)
         if watcher := self._watcher:

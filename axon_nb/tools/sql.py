@@ -1,4 +1,4 @@
-"""Read-only DuckDB over the tables that a cell names."""
+"""The `sql` tool: read-only DuckDB over the tables that a cell names."""
 
 import asyncio
 import csv
@@ -12,7 +12,7 @@ import duckdb
 from axon_nb.core.errors import UsageError
 from axon_nb.prompt.content import is_a
 from axon_nb.prompt.frames.engines import relations_of
-from axon_nb.tools.base import Action, TurnRequest, off_loop
+from axon_nb.tools.base import Action, TurnRequest, in_thread
 from axon_nb.tools.functions import action
 
 ROWS = 200
@@ -27,12 +27,13 @@ _CLOSED: dict[str, Any] = {
 
 
 def sql_action(request: TurnRequest) -> Action:
+    """Return the `sql` tool for the tables among a request's variables."""
     tables = _tables(request.variables)
 
     async def sql(query: str) -> str:
         """Run one DuckDB SELECT query, and get its rows as CSV."""
         connection = duckdb.connect(config=_CLOSED)
-        work = asyncio.ensure_future(off_loop(lambda: _query(connection, tables, query)))
+        work = asyncio.ensure_future(in_thread(lambda: _query(connection, tables, query)))
         try:
             return await asyncio.shield(work)
         finally:
@@ -43,7 +44,7 @@ def sql_action(request: TurnRequest) -> Action:
 
 
 def _tables(variables: Mapping[str, Any]) -> dict[str, Any]:
-    """A connection's tables keep their own names where those are free, and else get longer ones."""
+    """Return the tables among the variables. A connection's keep their own names where those are free."""
     tables = {name: value for name, value in variables.items() if _is_table(value)}
     taken = {name.casefold() for name in tables}
     for variable in sorted(variables):
@@ -58,7 +59,7 @@ def _tables(variables: Mapping[str, Any]) -> dict[str, Any]:
 
 
 def _stop(connection: duckdb.DuckDBPyConnection, work: asyncio.Future[str]) -> None:
-    """DuckDB forgets an interrupt that comes before its query has begun."""
+    """Interrupt a query until it ends, since DuckDB forgets an interrupt that comes before it has begun."""
     if not work.done():
         connection.interrupt()
         work.get_loop().call_later(0.05, _stop, connection, work)

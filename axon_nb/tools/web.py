@@ -1,15 +1,16 @@
-"""Searching the web, and reading a page."""
+"""The `search` and `fetch` tools."""
 
 from pydantic_ai.exceptions import ModelRetry
 from pydantic_ai.messages import BinaryContent
 
 from axon_nb.core.errors import UsageError
-from axon_nb.prompt.readers import from_bytes
-from axon_nb.tools.base import MOST_BYTES, Action, ToolOutput, TurnRequest, needs, off_loop
+from axon_nb.prompt.file_types import from_bytes
+from axon_nb.tools.base import MOST_BYTES, Action, ToolOutput, TurnRequest, in_thread, needs
 from axon_nb.tools.functions import action
 
 
 def search_action(request: TurnRequest) -> Action:
+    """Return the `search` tool."""
     with needs("web"):
         import ddgs
 
@@ -22,7 +23,7 @@ def search_action(request: TurnRequest) -> Action:
 
 
 def fetch_action(request: TurnRequest) -> Action:
-    """Pydantic AI checks the address at each redirect, and connects to the one that it checked."""
+    """Return the `fetch` tool, which checks each redirect's address and connects to the one it checked."""
     with needs("web"):
         from pydantic_ai.common_tools.web_fetch import WebFetchLocalTool
 
@@ -39,7 +40,7 @@ def fetch_action(request: TurnRequest) -> Action:
         if not isinstance(page, BinaryContent):
             return f"{page['title']}\n\n{page['content']}".strip()
         name, content, media_type = url.partition("?")[0].rpartition("/")[2], page.data, page.media_type
-        text = await off_loop(lambda: from_bytes(name, content, media_type).text)
+        text = await in_thread(lambda: from_bytes(name, content, media_type).text)
         return ToolOutput(text or name, [(name, media_type, content)])
 
     return action(fetch)

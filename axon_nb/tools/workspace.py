@@ -14,9 +14,9 @@ import cloudpickle
 from axon_nb.core.errors import UsageError
 from axon_nb.prompt.content import is_a
 from axon_nb.runtime import Part, runtime
-from axon_nb.tools.base import MOST_BYTES, MOST_FILES, Action, ToolContext, ToolOutput, TurnRequest, off_loop
+from axon_nb.tools.base import MOST_BYTES, MOST_FILES, Action, ToolContext, ToolOutput, TurnRequest, in_thread
 from axon_nb.tools.functions import action
-from axon_nb.tools.kernel import INSIDE, Kernel
+from axon_nb.tools.kernel import IN_WORKSPACE, Kernel
 
 MOST_KERNELS = 4
 NEW = "[This workspace is new: variables and files from earlier calls are gone.]\n"
@@ -50,6 +50,8 @@ class Workspaces(Part):
 
 
 def python_action(request: TurnRequest) -> Action:
+    """Return the `python` tool, which runs code in the branch's workspace."""
+
     async def python(context: ToolContext, code: str) -> ToolOutput:
         """Run Python in a workspace that keeps its variables and files. You get the output and any plots."""
         return await _run(context, code, as_files=False)
@@ -59,16 +61,18 @@ def python_action(request: TurnRequest) -> Action:
 
 
 def shell_action(request: TurnRequest) -> Action:
+    """Return the `shell` tool, which runs commands in the workspace's folder."""
+
     async def shell(context: ToolContext, command: str) -> ToolOutput:
         """Run a shell command in a scratch folder that keeps its files."""
-        return await _run(context, f"{INSIDE}.shell({command!r})", as_files=True)
+        return await _run(context, f"{IN_WORKSPACE}.shell({command!r})", as_files=True)
 
     about = f"Given as NAME.csv or NAME.txt: {', '.join(sorted(_given(request))) or 'nothing'}."
     return action(shell, about, lambda arguments: arguments["command"])
 
 
 def _given(request: TurnRequest) -> list[str]:
-    """A DuckDB connection cannot be copied. It is for the `sql` tool."""
+    """Return the names of the variables to copy in. A DuckDB connection cannot be copied."""
     variables = request.variables.items()
     return [name for name, value in variables if not is_a(value, "duckdb", "DuckDBPyConnection")]
 
@@ -91,9 +95,9 @@ async def _run(context: ToolContext, code: str, as_files: bool) -> ToolOutput:
                 await space.kernel.start()
             space.last_call, folder = call.id, space.kernel.folder
             await _copy_in(space, request, as_files)
-            before = await off_loop(lambda: _listing(folder))
+            before = await in_thread(lambda: _listing(folder))
             output = await space.kernel.run(code, int(request.limit("tool_output")) + 10_000)
-            files, left = await off_loop(lambda: _changed(folder, before))
+            files, left = await in_thread(lambda: _changed(folder, before))
         except BaseException:
             if space:
                 space.kernel.close()
@@ -105,7 +109,7 @@ async def _run(context: ToolContext, code: str, as_files: bool) -> ToolOutput:
 
 
 async def _copy_in(space: _Workspace, request: TurnRequest, as_files: bool) -> None:
-    """Only what has changed in the notebook, so that the model's own changes last."""
+    """Copy in only the variables that changed in the notebook, so that the model's own changes last."""
     path = space.kernel.root / "value"
 
     def write(name: str) -> bytes:
@@ -121,7 +125,7 @@ async def _copy_in(space: _Workspace, request: TurnRequest, as_files: bool) -> N
         mark = await asyncio.to_thread(write, name)
         if space.copied.get((name, as_files)) != mark:
             output = await space.kernel.run(
-                f"{INSIDE}.receive(globals(), {name!r}, {str(path)!r}, {as_files})"
+                f"{IN_WORKSPACE}.receive(globals(), {name!r}, {str(path)!r}, {as_files})"
             )
             if output.data:
                 raise UsageError(f"{name} cannot be copied into the workspace: {output.text}")

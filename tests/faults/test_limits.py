@@ -9,7 +9,7 @@ from axon_nb.core.templates import Template
 from axon_nb.engine import questions
 from axon_nb.notebook import lines
 from axon_nb.prompt import describe
-from axon_nb.prompt.readers import from_bytes
+from axon_nb.prompt.file_types import from_bytes
 
 
 def nested(depth):

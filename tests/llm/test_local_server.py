@@ -15,7 +15,7 @@ from openai.lib.streaming.chat import ChatCompletionStreamState
 
 from axon_nb.core.errors import UsageError
 from axon_nb.llm import local
-from axon_nb.llm.local import convert, lease, weights
+from axon_nb.llm.local import client, convert, weights
 from tests.support.hub import CONFIG, TOKENIZER, toy_repo
 from tests.support.local import endpoint_of, stop_servers, until
 
@@ -60,8 +60,8 @@ def user(text):
 
 def chat(endpoint, messages, **options):
     state = ChatCompletionStreamState()
-    with openai.OpenAI(base_url=endpoint.base_url, api_key=endpoint.api_key, max_retries=0) as client:
-        for chunk in client.chat.completions.create(
+    with openai.OpenAI(base_url=endpoint.base_url, api_key=endpoint.api_key, max_retries=0) as sdk:
+        for chunk in sdk.chat.completions.create(
             model=endpoint.name,
             messages=[{"role": "system", "content": endpoint.instructions}, *messages],
             stream=True,
@@ -104,7 +104,7 @@ def test_a_killed_server_is_replaced(toy, home):
 
 
 def test_a_call_keeps_the_server_up_but_a_dead_caller_does_not(toy, home, monkeypatch):
-    monkeypatch.setattr(lease, "IDLE_SECONDS", 0.1)
+    monkeypatch.setattr(client, "IDLE_SECONDS", 0.1)
 
     async def hand_over():
         async with local.serve(toy, may_download=False, say=print):

@@ -17,7 +17,7 @@ from PIL import Image
 from pypdf import PdfWriter
 
 from axon_nb.core.errors import UsageError
-from axon_nb.prompt import notebook_text, read, readers, sources, workbooks
+from axon_nb.prompt import file_types, notebook_text, read, sources, workbooks
 
 
 def saved(save, **options):
@@ -252,7 +252,7 @@ def test_a_url(site):
     ("path", "cause"), [("gone", "404"), ("bomb", "over 1 MB"), ("loop", "Redirects"), ("slow", "took over")]
 )
 def test_a_url_is_bounded_and_its_secrets_stay_out_of_errors(site, path, cause, monkeypatch):
-    monkeypatch.setattr(readers, "MAX_BYTES", 1_000_000)
+    monkeypatch.setattr(file_types, "MAX_BYTES", 1_000_000)
     if path == "slow":
         monkeypatch.setattr(sources, "MAX_SECONDS", 1.5)
     with pytest.raises(UsageError, match=cause) as caught:

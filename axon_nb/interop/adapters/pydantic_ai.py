@@ -18,7 +18,7 @@ from axon_nb.interop.adapters.packing import Message
 from axon_nb.llm import attachments, history
 from axon_nb.llm.prices import usage_of
 
-_READER = history.Reader("", attachments.IMAGES, tools=True)
+_READER = history.Recipient("", attachments.IMAGES, tools=True)
 
 
 class Run(Protocol):

@@ -1,4 +1,4 @@
-"""The embedded model: fetched on first use, and served by one child process that all kernels share."""
+"""The local model, which is fetched on first use and served by one process that all kernels share."""
 
 from collections.abc import AsyncIterator, Callable
 from contextlib import asynccontextmanager
@@ -33,11 +33,12 @@ class Endpoint:
 
 
 def is_local(name: str) -> bool:
+    """Return whether a model's name is `local` or `local:...`."""
     return name == "local" or name.startswith("local:")
 
 
 def canonical(name: str) -> str:
-    """The name to show and record. It holds no folder, so give `serve` the name as the user wrote it."""
+    """Return the name to show and record. It has no folder, so `serve` needs the name as it was written."""
     if name == "local":
         return STARTER
     if is_local(name) and name.lower().endswith(".gguf"):
@@ -47,18 +48,18 @@ def canonical(name: str) -> str:
 
 @asynccontextmanager
 async def serve(name: str, *, may_download: bool, say: Callable[[str], None]) -> AsyncIterator[Endpoint]:
-    """The model's server, fetched and started if need be, and kept up until the block ends."""
+    """Yield the model's server, fetched and started if need be, and keep it up until the block ends."""
     if not all(map(find_spec, ("xllamacpp", "gguf", "huggingface_hub"))):
         raise ModelError(
             "The local model needs an extra: pip install 'axon-nb[local]'.\n"
             "Or pick a provider with `%axon config model=provider:name` or AXON_MODEL."
         )
-    from axon_nb.llm.local import lease, weights
+    from axon_nb.llm.local import client, weights
 
     source = (STARTER if name == "local" else name).removeprefix("local:")
     path = await weights.obtain(source, may_download=may_download, say=say)
     shown = canonical(name)
-    async with lease.server(path, shown, say) as state:
+    async with client.server(path, shown, say) as state:
         yield Endpoint(
             state["base_url"], state["api_key"], shown, state["context_window"], state["takes_tools"]
         )

@@ -1,4 +1,4 @@
-"""SmolLM2 Instruct from safetensors to a Q8_0 GGUF file, one tensor at a time."""
+"""Converts SmolLM2 Instruct from safetensors to a Q8_0 GGUF file, one tensor at a time."""
 
 import os
 from collections.abc import Callable, Mapping, Sequence

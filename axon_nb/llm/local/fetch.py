@@ -21,6 +21,7 @@ _DESCRIPTIONS = ("config.json", "tokenizer.json", "tokenizer_config.json")
 
 
 def report(kind: str, text: str) -> None:
+    """Send one line of progress, or an error, to the parent process."""
     print(json.dumps([kind, text]), flush=True)
 
 
@@ -44,7 +45,7 @@ class Progress:
 
 
 def choose(repo: str, wanted: str, names: list[str]) -> list[str]:
-    """The parts of one GGUF model among a repo's files; none if it has no GGUF."""
+    """Return the parts of one GGUF model among a repo's files, or none if it has no GGUF."""
     models: dict[str, list[str]] = {}
     for name in sorted(names):
         if name.lower().endswith(".gguf") and not re.search("mmproj|imatrix[^-]*$", Path(name).name.lower()):
@@ -86,6 +87,7 @@ def download(repo: str, files: list[DryRunFileInfo], scratch: Path) -> list[Path
 
 
 def fetch(repo: str, wanted: str, scratch: Path, folder: Path) -> None:
+    """Download a model into `scratch`, convert it if need be, and move it to `folder` once it is whole."""
     for stale in set(scratch.parent.iterdir()) - {scratch}:
         shutil.rmtree(stale, ignore_errors=True)
     info = model_info(repo, timeout=30)
@@ -126,6 +128,7 @@ def fetch(repo: str, wanted: str, scratch: Path, folder: Path) -> None:
 
 
 def explain(repo: str, error: Exception) -> str:
+    """Return a failed download's cause and remedy."""
     match error:
         case ModelError():
             return str(error)

@@ -20,7 +20,7 @@ def spawn(module: str, *arguments: object, **options: Any) -> "Popen[bytes]":
 
 
 def take(path: Path, wait: float = 0) -> FileLock | None:
-    """The lock, now held, or None if someone else holds it."""
+    """Acquire a file lock and return it, or return None if someone else holds it."""
     lock = FileLock(path, thread_local=False)
     try:
         lock.acquire(timeout=wait)
@@ -30,6 +30,7 @@ def take(path: Path, wait: float = 0) -> FileLock | None:
 
 
 def is_held(path: Path) -> bool:
+    """Return whether someone holds a file lock."""
     if lock := take(path):
         lock.release()
     return lock is None

@@ -1,4 +1,4 @@
-"""The program that serves one GGUF file on the loopback address until it is idle. See `lease`."""
+"""The program that serves one GGUF file on the loopback address until it is idle. See `client`."""
 
 import json
 import os
@@ -17,6 +17,7 @@ from axon_nb.llm.local.weights import CONVERTED
 
 
 def usable_cores() -> int:
+    """Return how many cores this process may use, within a container's quota."""
     cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
     with suppress(OSError, ValueError):  # a container's quota, where there is one
         quota, period = Path("/sys/fs/cgroup/cpu.max").read_text().split()
@@ -25,6 +26,7 @@ def usable_cores() -> int:
 
 
 def parameters(model: Path, key: str, context: int, threads: int) -> Any:
+    """Return llama.cpp's settings for serving one model on the loopback address."""
     params = xllamacpp.CommonParams()
     params.model.path = str(model)
     params.model_alias = {model.name}  # or replies would carry the whole path
@@ -49,6 +51,7 @@ def parameters(model: Path, key: str, context: int, threads: int) -> Any:
 
 
 def publish(folder: Path, address: str, key: str) -> None:
+    """Write the state file that tells callers the server's address, key and abilities."""
     request = Request(f"{address}/props", headers={"Authorization": f"Bearer {key}"})
     with build_opener(ProxyHandler({})).open(request) as response:
         props = json.load(response)
@@ -64,6 +67,7 @@ def publish(folder: Path, address: str, key: str) -> None:
 
 
 def wait_until_idle(folder: Path, idle: float) -> None:
+    """Return once no call has been in progress for `idle` seconds, or the state file is removed."""
     state = folder / "state.json"
     while state.exists():
         if gate := take(folder / "gate"):

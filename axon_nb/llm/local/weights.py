@@ -1,4 +1,4 @@
-"""From a model's name to its GGUF file. A model's folder in the cache appears only when it is whole."""
+"""Finds a model's GGUF file by its name. A model's folder appears in the cache only when it is whole."""
 
 import asyncio
 import json
@@ -20,7 +20,7 @@ _HUB_NAME = re.compile(r"(?P<repo>(?P<owner>\w[\w.-]*)/\w[\w.-]*)(?P<file>(/\w[\
 
 
 async def obtain(source: str, *, may_download: bool, say: Callable[[str], None]) -> Path:
-    """The file for a path, `owner/repo` or `owner/repo/file.gguf`."""
+    """Return the file for a path, `owner/repo` or `owner/repo/file.gguf`, downloading it if need be."""
     hub = _HUB_NAME.fullmatch(source)
     if source.lower().endswith(".gguf"):
         if not (hub and hub["file"]) or os.path.isdir(hub["owner"]):  # noqa: PTH112 (never raises)
@@ -52,6 +52,7 @@ async def obtain(source: str, *, may_download: bool, say: Callable[[str], None])
 
 
 def cache_error(error: OSError) -> ModelError:
+    """Return the error to show when the cache folder cannot be used."""
     return ModelError(f"Cannot use the model cache: {error}. Check its free space and permissions.")
 
 
@@ -69,7 +70,7 @@ def _own_file(source: str) -> Path:
 
 
 def _cached(folder: Path) -> Path | None:
-    """The model's file, or the first of its parts."""
+    """Return the model's file or the first of its parts, or None if it is not downloaded."""
     return min(folder.glob("*.[gG][gG][uU][fF]"), default=None)
 
 

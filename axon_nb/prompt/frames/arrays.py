@@ -4,13 +4,13 @@ from collections.abc import Iterator, Sequence
 from typing import Any
 
 from axon_nb.core.errors import UsageError
-from axon_nb.prompt.frames.base import CHUNK, NUMBERS, Spread, Table, combined, starts, type_name
+from axon_nb.prompt.frames.base import CHUNK, NUMBERS, ColumnStats, Table, combined, starts, type_name
 
 MAX_COLUMNS = 100_000
 
 
 class Pandas(Table):
-    """An index that says more than the row's number counts as columns."""
+    """A pandas frame, series or index. An index that says more than the row's number counts as columns."""
 
     def __init__(self, value: Any) -> None:
         import pandas as pd
@@ -67,7 +67,7 @@ class Pandas(Table):
 
         return [list(values(at)) for at in columns]
 
-    def spreads(self, columns: Sequence[int]) -> list[Spread]:
+    def stats(self, columns: Sequence[int]) -> list[ColumnStats]:
         return [combined(map(self._present, self._parts(at)), self.types[at] in NUMBERS) for at in columns]
 
     @staticmethod
@@ -95,7 +95,7 @@ class Pandas(Table):
 
 
 def _is_numeric(array: Any) -> bool:
-    """Such an array's `tolist` gives Python's own numbers, which are far quicker to write than numpy's."""
+    """Return whether `tolist` gives Python's own numbers, which are far quicker to write than numpy's."""
     return array.ndim == 1 and array.dtype.kind in "iufb"
 
 
@@ -111,7 +111,7 @@ class Numpy(Table):
             raise UsageError(f"An array of shape {array.shape} makes no table. Reshape it, or send a part.")
         self.rows = len(array)
         if array.ndim == 2:
-            self.columns = {str(at): column for at, column in enumerate(ordinary(array).T)}
+            self.columns = {str(at): column for at, column in enumerate(plain_array(array).T)}
         else:
             self.columns = {name: array[name] for name in array.dtype.names or ()} or {"value": array}
         self.names = list(self.columns)
@@ -121,15 +121,16 @@ class Numpy(Table):
         arrays = (self.columns[self.names[at]] for at in columns)
         return [a[list(rows)].tolist() if _is_numeric(a) else [a[row] for row in rows] for a in arrays]
 
-    def spreads(self, columns: Sequence[int]) -> list[Spread]:
-        return [array_spread(self.columns[self.names[at]]) for at in columns]
+    def stats(self, columns: Sequence[int]) -> list[ColumnStats]:
+        return [array_stats(self.columns[self.names[at]]) for at in columns]
 
     def chunks(self) -> Iterator[Any]:
         for column in self.columns.values():
             yield from flat(column)
 
 
-def array_spread(array: Any) -> Spread:
+def array_stats(array: Any) -> ColumnStats:
+    """Return the statistics of all of an array's values."""
     return combined(map(_present, flat(array)), array_type(array) in NUMBERS)
 
 
@@ -141,16 +142,17 @@ def _present(part: Any) -> Any:
 
 
 def array_type(array: Any) -> str:
+    """Return the library-neutral name of an array's type."""
     return "text" if array.dtype.kind in "UT" else type_name(array.dtype.name)
 
 
-def ordinary(array: Any) -> Any:
-    """A row of a `numpy.matrix` is again a matrix."""
+def plain_array(array: Any) -> Any:
+    """Return a `numpy.matrix`, whose rows are again matrices, as an ordinary array."""
     return array.A if hasattr(type(array), "A") else array
 
 
 def flat(array: Any) -> Iterator[Any]:
-    """An array's values in row order, a chunk at a time, whatever its layout in memory."""
-    array = ordinary(array)
+    """Return an array's values in row order, a chunk at a time, whatever its layout in memory."""
+    array = plain_array(array)
     values = array.reshape(-1) if array.ndim == 1 or array.flags.c_contiguous else array.flat
     return (values[start : start + CHUNK] for start in starts(array.size))

@@ -28,8 +28,8 @@ _TYPES = {
 }
 
 
-class Spread(NamedTuple):
-    """Of the values that are not missing. Only numbers have a mean and a standard deviation."""
+class ColumnStats(NamedTuple):
+    """Statistics of a column's values that are not missing. Only numbers have a mean and a deviation."""
 
     present: int
     low: Any
@@ -39,6 +39,8 @@ class Spread(NamedTuple):
 
 
 class Table(ABC):
+    """A frame of any library. `note` is a sentence for the model about how it was read."""
+
     note = ""
     rows: int
     names: list[str]
@@ -46,10 +48,11 @@ class Table(ABC):
 
     @abstractmethod
     def take(self, columns: Sequence[int], rows: Sequence[int]) -> list[list[Any]]:
-        """For each column, its values at these ascending positions."""
+        """Return, for each column, its values at these ascending positions."""
 
     @abstractmethod
-    def spreads(self, columns: Sequence[int]) -> list[Spread]: ...
+    def stats(self, columns: Sequence[int]) -> list[ColumnStats]:
+        """Return the statistics of these columns, which hold numbers or dates."""
 
     @abstractmethod
     def chunks(self) -> Iterator[Any]:
@@ -64,16 +67,18 @@ class Table(ABC):
 
 
 def type_name(dtype: Any) -> str:
+    """Return the name of a column's type that is the same in every library."""
     spelled = str(dtype).lower()
     return next((name for name, pattern in _TYPES.items() if re.match(pattern, spelled)), "object")
 
 
 def starts(rows: int) -> range:
+    """Return the first row of each chunk."""
     return range(0, rows, CHUNK)
 
 
-def combined(parts: Iterator[Any], numeric: bool) -> Spread:
-    """Combines arrays without missing values, one at a time."""
+def combined(parts: Iterator[Any], numeric: bool) -> ColumnStats:
+    """Return the statistics of arrays without missing values, reading one at a time."""
     import numpy as np
 
     count, mean, squares, ends = 0, 0.0, 0.0, []
@@ -89,8 +94,8 @@ def combined(parts: Iterator[Any], numeric: bool) -> Spread:
                     mean += shift * size / (count + size)
                 count += size
     if not count:
-        return Spread(0, None, None)
+        return ColumnStats(0, None, None)
     low, high = min(low for low, _ in ends), max(high for _, high in ends)
     if numeric and count > 1:
-        return Spread(count, low, high, mean, (squares / (count - 1)) ** 0.5)
-    return Spread(count, low, high)
+        return ColumnStats(count, low, high, mean, (squares / (count - 1)) ** 0.5)
+    return ColumnStats(count, low, high)

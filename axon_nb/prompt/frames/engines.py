@@ -7,7 +7,7 @@ from importlib import import_module
 from typing import Any
 
 from axon_nb.core.tables import quoted
-from axon_nb.prompt.frames.base import CHUNK, NUMBERS, Spread, Table, combined, starts, type_name
+from axon_nb.prompt.frames.base import CHUNK, NUMBERS, ColumnStats, Table, combined, starts, type_name
 
 _SORTED = "The query gives its rows in no set order, so they are sorted here."
 _STEP = re.compile(
@@ -18,12 +18,14 @@ _STEP = re.compile(
 
 
 def _shuffles(plan: str) -> bool:
-    """Whether the order of a query's rows may change from run to run. A plan has its last step first."""
+    """Return whether a query's rows may come in another order each run. A plan has its last step first."""
     step = _STEP.search(plan)
     return bool(step and not any(step.groups()))
 
 
 class Polars(Table):
+    """A polars frame, eager or lazy, or a series."""
+
     def __init__(self, value: Any) -> None:
         import polars as pl
 
@@ -47,7 +49,7 @@ class Polars(Table):
             return [column.to_list() for column in self._select(frame, pl.exclude("row"))]
         return [column.gather(list(rows)).to_list() for column in frame]
 
-    def spreads(self, columns: Sequence[int]) -> list[Spread]:
+    def stats(self, columns: Sequence[int]) -> list[ColumnStats]:
         import polars as pl
 
         def measures(at: int) -> Any:
@@ -55,10 +57,10 @@ class Polars(Table):
             found = [column.count(), column.min(), column.max()]
             if self.types[at] in NUMBERS:
                 found += [column.cast(pl.Float64).mean(), column.cast(pl.Float64).std()]
-            fields = [measure.alias(name) for name, measure in zip(Spread._fields, found, strict=False)]
+            fields = [measure.alias(name) for name, measure in zip(ColumnStats._fields, found, strict=False)]
             return pl.struct(fields).alias(str(at))
 
-        return [Spread(**found) for found in self._select(self.frame, map(measures, columns)).row(0)]
+        return [ColumnStats(**found) for found in self._select(self.frame, map(measures, columns)).row(0)]
 
     def chunks(self) -> Iterator[Any]:
         import polars as pl
@@ -80,6 +82,8 @@ class Polars(Table):
 
 
 class Arrow(Table):
+    """An Arrow table, record batch or array."""
+
     def __init__(self, value: Any) -> None:
         self.names = list(getattr(value, "column_names", ["value"]))
         self.columns = getattr(value, "columns", [value])
@@ -91,7 +95,7 @@ class Arrow(Table):
         # Arrow's own `take` joins a column's chunks first.
         return [[self.columns[at][row].as_py() for row in rows] for at in columns]
 
-    def spreads(self, columns: Sequence[int]) -> list[Spread]:
+    def stats(self, columns: Sequence[int]) -> list[ColumnStats]:
         pc = import_module("pyarrow.compute")
 
         def present(at: int) -> Iterator[Any]:
@@ -99,13 +103,13 @@ class Arrow(Table):
                 part = self.columns[at].slice(start, CHUNK)
                 yield part.filter(pc.invert(part.is_null(nan_is_null=True)))
 
-        def spread(at: int) -> Spread:
+        def column_stats(at: int) -> ColumnStats:
             if self.types[at] in NUMBERS:
                 return combined((part.to_numpy(zero_copy_only=False) for part in present(at)), True)
             column = self.columns[at]
-            return Spread(self.rows - column.null_count, pc.min(column).as_py(), pc.max(column).as_py())
+            return ColumnStats(self.rows - column.null_count, pc.min(column).as_py(), pc.max(column).as_py())
 
-        return [spread(at) for at in columns]
+        return [column_stats(at) for at in columns]
 
     def chunks(self) -> Iterator[Any]:
         for column in self.columns:
@@ -124,7 +128,7 @@ class Arrow(Table):
 
 
 def relations_of(connection: Any) -> dict[tuple[str, str, str], Any]:
-    """A DuckDB connection's permanent tables and views, by database, schema and name.
+    """Return a DuckDB connection's permanent tables and views, by database, schema and name.
 
     Those that need no prefix come first. They are read on a cursor, which keeps the user's unfetched result.
     """
@@ -142,7 +146,9 @@ def relations_of(connection: Any) -> dict[tuple[str, str, str], Any]:
     return relations
 
 
-class Duck(Table):
+class DuckDB(Table):
+    """A DuckDB relation. Each method runs its query."""
+
     def __init__(self, relation: Any) -> None:
         self.names, self.types = relation.columns, [type_name(dtype) for dtype in relation.types]
         # A time with a zone would be shown in the machine's own, so it is read as UTC.
@@ -165,7 +171,7 @@ class Duck(Table):
         found = chosen.fetchall()
         return [[row[at] for row in found] for at in range(1, len(columns) + 1)]
 
-    def spreads(self, columns: Sequence[int]) -> list[Spread]:
+    def stats(self, columns: Sequence[int]) -> list[ColumnStats]:
         def measures(at: int) -> str:
             c = f"nullif(c{at}, 'nan')" if self.types[at].startswith("float") else f"c{at}"
             # stddev raises on an infinity.
@@ -174,7 +180,7 @@ class Duck(Table):
             return f"row(count({c}), min({c}), max({c}){moments})"
 
         [row] = self.relation.aggregate(", ".join(map(measures, columns))).fetchall()
-        return [Spread(*found) for found in row]
+        return [ColumnStats(*found) for found in row]
 
     def chunks(self) -> Iterator[Any]:
         # DuckDB's own hash() changes between versions. Lengths keep neighbouring values apart.

@@ -4,7 +4,7 @@ import time
 from contextlib import asynccontextmanager
 
 from axon_nb import axon
-from axon_nb.llm import call, transcript
+from axon_nb.llm import call, stream
 from axon_nb.store.duckdb.client import Client
 from axon_nb.store.ops import turns
 from tests.benchmarks.timing import serve
@@ -39,7 +39,7 @@ async def turn(thread, prompt):
 if __name__ == "__main__":
     call.model_request_stream = clocked_stream
     # What we do while the stream is open is our time, not the provider's.
-    transcript.Transcript.add = clocked(transcript.Transcript.add, "provider", -1)
-    call.Caller._account = clocked(call.Caller._account, "provider", -1)
+    stream.StreamWriter.add = clocked(stream.StreamWriter.add, "provider", -1)
+    call.ModelCaller._account = clocked(call.ModelCaller._account, "provider", -1)
     Client.run = clocked(Client.run, "commit", when=lambda store, op, *args: op is turns.commit)
     serve(turn)

@@ -1,4 +1,4 @@
-"""Running the calls that a model makes. Every call gets a result, whatever happens."""
+"""Runs the tool calls that a model makes. Every call gets a result, whatever happens."""
 
 import asyncio
 import contextlib
@@ -17,7 +17,7 @@ from axon_nb.core.errors import AxonError, BudgetError, UsageError
 from axon_nb.core.turns import Entry, Json, clean
 from axon_nb.llm import schemas
 from axon_nb.llm.request import Request
-from axon_nb.tools.base import MOST_BYTES, MOST_FILES, Action, Tool, ToolContext, ToolOutput, off_loop
+from axon_nb.tools.base import MOST_BYTES, MOST_FILES, Action, Tool, ToolContext, ToolOutput, in_thread
 
 Actions = dict[str, tuple[Tool, Action]]
 _RESERVED = {"files", "blobs", "provider", "participant", "native"}  # history reads these in an entry
@@ -27,7 +27,7 @@ REFUSED = "The user did not allow this call, so it was not run. Do not try it ag
 
 @contextlib.asynccontextmanager
 async def opened(request: Request) -> AsyncIterator[Actions]:
-    """In the order of their names, so that the request's prefix stays the same."""
+    """Open a request's tools and yield their actions, sorted so that the provider's prompt cache holds."""
     actions: Actions = {}
     _check_distinct([tool.name for tool in request.tools])  # an approval goes by this name
     async with contextlib.AsyncExitStack() as stack:
@@ -45,7 +45,7 @@ def _check_distinct(names: list[str]) -> None:
 
 
 async def run(calls: Sequence[Entry], actions: Actions, request: Request, draft: Draft) -> None:
-    """One at a time, since a call may depend on the one before."""
+    """Run the calls and record their results, one at a time, since a call may depend on the one before."""
     pending = list(calls)
     try:
         while pending:
@@ -57,10 +57,12 @@ async def run(calls: Sequence[Entry], actions: Actions, request: Request, draft:
 
 
 def failed(text: str) -> ToolOutput:
+    """Return the result of a call that went wrong."""
     return ToolOutput(text, data={"error": True})
 
 
 def refused(text: str) -> ToolOutput:
+    """Return the result of a call that was not run."""
     return ToolOutput(text, data={"refused": True})
 
 
@@ -83,7 +85,7 @@ async def _call(call: Entry, actions: Actions, request: Request, draft: Draft) -
     try:
         async with asyncio.timeout(seconds if tool.timed else None) as limit:
             value = await action.run(ToolContext(draft, request, call.data["call_id"]), arguments)
-            return await off_loop(lambda: _output(value))
+            return await in_thread(lambda: _output(value))
     except BudgetError:
         raise
     except (Exception, SystemExit) as error:
@@ -145,7 +147,7 @@ def _without_keys(value: Any, known: list[str]) -> Any:
 
 
 def _cut(text: str, limit: int) -> str:
-    """The end is kept too, since that is where errors and totals are."""
+    """Cut `text` to `limit` characters. Its end is kept too, since that is where errors and totals are."""
     if len(text) <= limit:
         return text
     tail = limit // 4

@@ -1,4 +1,4 @@
-"""Loading a provider's libraries."""
+"""Speeds up the import of a provider's libraries."""
 
 import gc
 from collections.abc import Iterator
@@ -6,8 +6,8 @@ from contextlib import contextmanager
 
 
 @contextmanager
-def quickly() -> Iterator[None]:
-    """They make many objects and no garbage, and looking for some takes a seventh of the time."""
+def gc_paused() -> Iterator[None]:
+    """Pause the garbage collector during imports, which makes them about 14% faster."""
     was_on = gc.isenabled()
     gc.disable()
     try:

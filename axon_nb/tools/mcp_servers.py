@@ -20,7 +20,7 @@ from axon_nb import keys
 from axon_nb.core.errors import UsageError
 from axon_nb.core.hashing import digest
 from axon_nb.core.turns import Json
-from axon_nb.tools.base import NAME_LENGTH, Action, ToolContext, ToolOutput, TurnRequest, needs, off_loop
+from axon_nb.tools.base import NAME_LENGTH, Action, ToolContext, ToolOutput, TurnRequest, in_thread, needs
 
 if TYPE_CHECKING:
     import mcp
@@ -72,14 +72,15 @@ class MCP:
 
     @property
     def identity(self) -> Json:
+        """What the request hash knows of this server."""
         arguments = [PureWindowsPath(word).name for word in self._command[1:]]
         return {"mcp": self.name, "only": self._only, "arguments": arguments}
 
     @contextlib.asynccontextmanager
     async def open(self, request: TurnRequest) -> AsyncIterator[list[Action]]:
-        """The connection has a task of its own: a failure in its task groups must not cancel the turn."""
+        """Yield the server's tools. The connection has its own task, so its failure cannot cancel the turn."""
         with needs("mcp"):
-            await off_loop(lambda: importlib.import_module("mcp"))
+            await in_thread(lambda: importlib.import_module("mcp"))
         keys.remember(self._private)
         ready: asyncio.Future[list[Action]] = asyncio.get_running_loop().create_future()
         done = asyncio.Event()

@@ -9,6 +9,7 @@ from axon_nb.prompt.content import is_a
 
 
 def receive(names: dict[str, Any], name: str, path: str, as_file: bool) -> None:
+    """Load a pickled variable into the workspace's names, or write it as NAME.csv or NAME.txt."""
     value = pickle.loads(Path(path).read_bytes())
     if not as_file:
         names[name] = value
@@ -30,6 +31,7 @@ def receive(names: dict[str, Any], name: str, path: str, as_file: bool) -> None:
 
 
 def shell(command: str) -> None:
+    """Run a shell command and print its output. Raise if it fails."""
     with subprocess.Popen(
         command,
         shell=True,

@@ -32,8 +32,8 @@ _GPU = ("CUDA_PATH", "CUDA_VISIBLE_DEVICES", "HIP_VISIBLE_DEVICES", "GGML_VK_VIS
 
 @asynccontextmanager
 async def server(model: Path, name: str, say: Callable[[str], None]) -> AsyncIterator[dict[str, Any]]:
-    """The state of a running server for this file."""
-    context, threads = count("local_context", CONTEXT), count("local_threads", 0)
+    """Yield the address, key and abilities of a running server for this model file."""
+    context, threads = count_setting("local_context", CONTEXT), count_setting("local_threads", 0)
     with ExitStack() as call:
         try:
             model = model.resolve()
@@ -55,7 +55,8 @@ async def server(model: Path, name: str, say: Callable[[str], None]) -> AsyncIte
                 os.utime(folder / "state.json")
 
 
-def count(setting: str, default: int) -> int:
+def count_setting(setting: str, default: int) -> int:
+    """Return a setting that must be a positive whole number, or `default` if it is not set."""
     value, origin = settings.lookup(setting)
     if value is None:
         return default

@@ -1,4 +1,4 @@
-"""Bytes as a File: its type, its identity and its text."""
+"""Makes a File from bytes, by finding their type, identity and text."""
 
 import codecs
 import io
@@ -43,7 +43,7 @@ _TYPES = "Attach text, code, CSV, .xlsx, PDF, HTML, a notebook, or a PNG, JPEG, 
 
 
 def from_bytes(name: str, data: bytes, stated: str | None = None, encoding: str | None = None) -> File:
-    """The type comes from the first bytes, else from a server's `stated` type, else from the name."""
+    """Return bytes as a File. Its type comes from its first bytes, else from `stated`, else its name."""
     check_size(name, len(data))
     if not data:
         raise UsageError(f"{name} is empty. Save it again, or leave it out.")
@@ -69,6 +69,7 @@ def from_bytes(name: str, data: bytes, stated: str | None = None, encoding: str 
 
 
 def check_size(name: str, size: int) -> None:
+    """Raise a UsageError if a file of `size` bytes is too large to attach."""
     if size > MAX_BYTES:
         raise UsageError(f"{name} is over {MAX_BYTES // 10**6} MB. Attach a part of it.")
 
@@ -84,7 +85,7 @@ def _decoded(name: str, data: bytes, encoding: str | None) -> str:
 
 
 def _image_type(name: str, data: bytes) -> str:
-    """Checked now: a provider would refuse a damaged image in every later turn of the thread."""
+    """Check an image and return its type. A provider would refuse a damaged one in every later turn."""
     from PIL import Image, UnidentifiedImageError
 
     with explained(f"{name} is a damaged image", "Save it again as PNG or JPEG"), warnings.catch_warnings():

@@ -1,4 +1,4 @@
-"""A model's stream events as the entries of a draft."""
+"""Writes a model's stream of events into a draft, as entries."""
 
 from pydantic_ai.messages import (
     FilePart,
@@ -21,8 +21,8 @@ from axon_nb.llm import window
 from axon_nb.llm.history import provider_data
 
 
-class Transcript:
-    """Each part of one response becomes one entry. `size` counts the bytes that the model has written.
+class StreamWriter:
+    """Writes each part of one response as one entry. `size` counts the bytes that the model has sent.
 
     Tool calls are added only once the response is whole, so that a broken stream leaves none unanswered.
     With `hold_text`, the caller adds the answer when it has checked it.
@@ -38,9 +38,11 @@ class Transcript:
 
     @property
     def shown(self) -> bool:
+        """Whether the user has seen any of the response, after which it must not be asked for again."""
         return bool(self._shown)
 
     def add(self, event: ModelResponseStreamEvent) -> None:
+        """Write one event of the stream."""
         match event:
             case PartDeltaEvent(delta=TextPartDelta() | ThinkingPartDelta() as delta):
                 self._write(event.index, delta.content_delta or "", {})
@@ -57,12 +59,13 @@ class Transcript:
                 self.size += window.size(str(more.args_delta or ""))
 
     def finish(self, response: ModelResponse) -> None:
-        """Signatures are whole only at the end."""
+        """Add each part's provider data, such as its signature, which is whole only at the end."""
         for index, part in enumerate(response.parts):
             if isinstance(part, TextPart | ThinkingPart):
                 self._write(index, "", provider_data(part, response))
 
     def add_calls(self, response: ModelResponse) -> None:
+        """Add the response's tool calls, each with an id that no other call in the turn has."""
         used = {entry.data.get("call_id") for entry in self._draft.entries}
         for call in response.tool_calls:
             call_id = call.tool_call_id

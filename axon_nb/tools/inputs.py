@@ -50,7 +50,9 @@ _SEQUENCES = (list, tuple, deque, UserList)
 _PLAIN_BASES = ("builtins", "abc", "typing", "collections", "types", "pydantic", "argparse")
 # What Python and Pydantic add to a class, which depends on their versions.
 _ADDED = re.compile(r"_.*_$|_abc_|_is_(runtime_)?protocol$|model_(config|fields|computed_fields)$")
-_KEY_NAME = re.compile(r"(api_?key|password|secret(_key)?|(api|auth|access)_token)$", re.IGNORECASE)
+_KEY_NAME = re.compile(
+    r"(api_?key|password|secret_key|client_secret|(api|auth|access)_token)$", re.IGNORECASE
+)
 
 
 def digest(function: Callable[..., Any]) -> str:

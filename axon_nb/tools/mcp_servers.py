@@ -78,7 +78,7 @@ class MCP:
 
     @contextlib.asynccontextmanager
     async def open(self, request: TurnRequest) -> AsyncIterator[list[Action]]:
-        """Yield the server's tools. The connection has its own task, so its failure cannot cancel the turn."""
+        """Yield the server's tools. The connection has its own task, whose failure cannot cancel the turn."""
         with needs("mcp"):
             await in_thread(lambda: importlib.import_module("mcp"))
         keys.remember(self._private)

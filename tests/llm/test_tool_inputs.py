@@ -38,6 +38,7 @@ def inputs():
     "code",
     [
         "x = VALUE",
+        "secret = VALUE\ndef tool(): return secret",
         "x = {'a': [VALUE, sqlite3.connect(':memory:')]}",
         "x = {VALUE, 1}",
         "x = [{'a': 1}, {'a': VALUE}]",

@@ -1,21 +1,21 @@
-"""A notebook's cells and text outputs."""
+"""Writes a notebook's cells and text outputs as a model reads them."""
 
 import re
 from collections.abc import Iterable, Mapping
 from typing import Any
 
 from axon_nb.prompt.content import clipped
+from axon_nb.prompt.webpages import html_text, without_inline_data
 
 OUTPUT_LIMIT = 4_000
 LIMIT = 200_000
 
 _ANSI = re.compile(r"\x1b(?:\[[0-?]*[ -/]*[@-~]|\][^\x07\x1b]*(?:\x07|\x1b\\))")
-_INLINE_DATA = re.compile(r"(data:[\w/+.-]{1,80});base64,[A-Za-z0-9+/=]+")
 _TEXT_TYPES = ("text/markdown", "text/latex", "text/plain")
 
 
 def notebook_text(cells: Iterable[Mapping[str, Any]], limit: int = LIMIT) -> str:
-    """Past `limit` characters the earliest cells are left out, and the text says how many."""
+    """Return cells as text. Past `limit` characters the earliest are left out, and the text says how many."""
     blocks = [block for number, cell in enumerate(cells, 1) if (block := _cell(number, cell))]
     kept: list[str] = []
     room = limit
@@ -38,7 +38,7 @@ def _cell(number: int, cell: Mapping[str, Any]) -> str:
 
 
 def _merged(outputs: Iterable[Mapping[str, Any]]) -> list[Mapping[str, Any]]:
-    """Where a kernel splits a stream depends on timing."""
+    """Join neighbouring stream outputs, since where a kernel splits a stream depends on timing."""
     merged: list[Any] = []
     for output in outputs:
         if "text" not in output:
@@ -64,18 +64,12 @@ def _output(output: Mapping[str, Any]) -> str:
         return "[widget left out]"
     text = next((_text(data[kind]) for kind in _TEXT_TYPES if kind in data), "")
     if "text/html" in data and (not text or text.startswith("<IPython.")):
-        from axon_nb.prompt.readers import html_text
-
         return html_text("".join(data["text/html"]))
     return text
 
 
 def _text(value: str | list[str]) -> str:
     return without_inline_data(_ANSI.sub("", "".join(value))).replace("\r\n", "\n").rstrip()
-
-
-def without_inline_data(text: str) -> str:
-    return _INLINE_DATA.sub(r"\1", text)
 
 
 def _fenced(text: str) -> str:

@@ -16,12 +16,13 @@ from uuid import UUID
 
 from axon_nb.core.errors import UsageError
 from axon_nb.core.results import Result
-from axon_nb.prompt import frames, pictures
-from axon_nb.prompt.content import explained, is_a
+from axon_nb.prompt import frames
+from axon_nb.prompt.code import source
+from axon_nb.prompt.content import MAX_DEPTH, explained, fingerprint, is_a
+from axon_nb.prompt.figures import figure_of, plotted
 from axon_nb.prompt.frames.arrays import flat
 from axon_nb.prompt.frames.engines import relations_of
 from axon_nb.prompt.scalars import is_missing, plain
-from axon_nb.prompt.values import MAX_DEPTH, source
 
 _SIMPLE = {str, int, float, bool, bytes, type(None)}
 _SCALARS = (Number, date, time, timedelta, UUID, range, slice)
@@ -29,8 +30,18 @@ _REMEDY = "Pass a frame, an array, or plain Python data"
 
 
 def digest(value: Any) -> str:
+    """Return a hash of everything in `value`, or raise a UsageError if some of it cannot be read."""
     with explained("A value could not be read to see whether it changed", _REMEDY):
         return _digest(value, 0)
+
+
+def image_identity(value: Any) -> str | None:
+    """Return the digest of what a matplotlib figure or a PIL image shows, and None for any other value."""
+    if figure := figure_of(value):
+        return digest(list(plotted(figure)))
+    if is_a(value, "PIL.Image", "Image"):
+        return fingerprint(f"{value.mode} {value.size} {value.getpalette()}".encode() + value.tobytes())
+    return None
 
 
 def _digest(value: Any, depth: int) -> str:
@@ -41,7 +52,7 @@ def _digest(value: Any, depth: int) -> str:
 
 
 def _packed(*values: Any) -> bytes:
-    """Version 2 of the format is frozen, and does not depend on which equal values are one object."""
+    """Return plain values as bytes. Version 2 of marshal is frozen, and ignores which objects are shared."""
     return marshal.dumps(values, 2)
 
 
@@ -87,7 +98,7 @@ def _pieces(value: Any, depth: int) -> Iterator[bytes]:
         for (_, schema, name), relation in relations_of(value).items():
             yield _packed("database table", schema, name)
             yield from _pieces(relation, depth)
-    elif identity := pictures.identity(value):
+    elif identity := image_identity(value):
         yield _packed("image", identity)
     else:
         yield _packed("object", type(value).__name__)
@@ -106,7 +117,7 @@ def _items(values: Any, depth: int) -> Iterator[bytes]:
 
 
 def _array(part: Any, depth: int) -> Iterator[bytes]:
-    """Widths and time units are widened, since their defaults differ by platform and version."""
+    """Yield an array's bytes, at the widest width and time unit, since defaults differ between machines."""
     import numpy as np
 
     kind = part.dtype.kind
@@ -130,7 +141,7 @@ def _array(part: Any, depth: int) -> Iterator[bytes]:
 
 
 def _state(value: Any) -> dict[str, Any]:
-    """Only objects whose attributes are all of their state: a library's may keep more elsewhere."""
+    """Return an object's attributes if they are all of its state. A library's object may keep more."""
     if dataclasses.is_dataclass(value):
         return {field.name: getattr(value, field.name) for field in dataclasses.fields(value)}
     if is_a(value, "pydantic.main", "BaseModel"):

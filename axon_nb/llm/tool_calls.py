@@ -1,10 +1,9 @@
-"""Running the calls that a model makes. Every call gets a result, whatever happens."""
+"""Runs the tool calls that a model makes. Every call gets a result, whatever happens."""
 
 import asyncio
 import contextlib
 import dataclasses
 import json
-import os
 from collections import Counter
 from collections.abc import AsyncIterator, Sequence
 from typing import Any
@@ -12,16 +11,15 @@ from typing import Any
 from pydantic import BaseModel, ValidationError
 from pydantic_core import to_json
 
+from axon_nb import keys
 from axon_nb.core.draft import Draft
 from axon_nb.core.errors import AxonError, BudgetError, UsageError
 from axon_nb.core.turns import Entry, Json, clean
-from axon_nb.llm import schemas, secrets
+from axon_nb.llm import schemas
 from axon_nb.llm.request import Request
-from axon_nb.tools.base import Action, Tool, ToolContext, ToolOutput, off_loop
+from axon_nb.tools.base import MOST_BYTES, MOST_FILES, Action, Tool, ToolContext, ToolOutput, in_thread
 
 Actions = dict[str, tuple[Tool, Action]]
-MOST_FILES = 20
-MOST_BYTES = 20_000_000  # of all the files in one result
 _RESERVED = {"files", "blobs", "provider", "participant", "native"}  # history reads these in an entry
 _DESCRIBED = ("pandas", "polars", "pyarrow", "numpy", "duckdb", "_duckdb", "matplotlib", "PIL")
 REFUSED = "The user did not allow this call, so it was not run. Do not try it again. They can give allow={}."
@@ -29,7 +27,7 @@ REFUSED = "The user did not allow this call, so it was not run. Do not try it ag
 
 @contextlib.asynccontextmanager
 async def opened(request: Request) -> AsyncIterator[Actions]:
-    """In the order of their names, so that the request's prefix stays the same."""
+    """Open a request's tools and yield their actions, sorted so that the provider's prompt cache holds."""
     actions: Actions = {}
     _check_distinct([tool.name for tool in request.tools])  # an approval goes by this name
     async with contextlib.AsyncExitStack() as stack:
@@ -47,11 +45,11 @@ def _check_distinct(names: list[str]) -> None:
 
 
 async def run(calls: Sequence[Entry], actions: Actions, request: Request, draft: Draft) -> None:
-    """One at a time, since a call may depend on the one before."""
+    """Run the calls and record their results, one at a time, since a call may depend on the one before."""
     pending = list(calls)
     try:
         while pending:
-            output = await _call(pending[0], actions, ToolContext(draft, request, pending[0].data["call_id"]))
+            output = await _call(pending[0], actions, request, draft)
             record(pending.pop(0), output, request, draft)
     finally:
         for call in pending:
@@ -59,15 +57,17 @@ async def run(calls: Sequence[Entry], actions: Actions, request: Request, draft:
 
 
 def failed(text: str) -> ToolOutput:
+    """Return the result of a call that went wrong."""
     return ToolOutput(text, data={"error": True})
 
 
 def refused(text: str) -> ToolOutput:
+    """Return the result of a call that was not run."""
     return ToolOutput(text, data={"refused": True})
 
 
-async def _call(call: Entry, actions: Actions, context: ToolContext) -> ToolOutput:
-    name, request = call.data["name"], context.request
+async def _call(call: Entry, actions: Actions, request: Request, draft: Draft) -> ToolOutput:
+    name = call.data["name"]
     if name not in actions:
         return failed(f"There is no tool {name!r}. The tools are: {', '.join(actions) or 'none'}.")
     tool, action = actions[name]
@@ -80,12 +80,12 @@ async def _call(call: Entry, actions: Actions, context: ToolContext) -> ToolOutp
         return failed(_describe(error))
     if action.shows and not await request.approve(tool.name, action.shows(arguments)):
         return refused(REFUSED.format(tool.name))
-    context.draft.say(f"Running {name}")
+    draft.say(f"Running {name}")
     seconds = request.limit("tool_timeout")
     try:
         async with asyncio.timeout(seconds if tool.timed else None) as limit:
-            value = await action.run(context, arguments)
-            return await off_loop(lambda: _output(value))
+            value = await action.run(ToolContext(draft, request, call.data["call_id"]), arguments)
+            return await in_thread(lambda: _output(value))
     except BudgetError:
         raise
     except (Exception, SystemExit) as error:
@@ -115,35 +115,39 @@ def _output(value: object) -> ToolOutput:
 
 
 def record(call: Entry, output: ToolOutput, request: Request, draft: Draft) -> None:
-    """Add the result, with keys hidden first so that cutting it leaves no part of one."""
-    text = _cut(secrets.hide(output.text), int(request.limit("tool_output")))
+    """Add a call's result to the draft, without keys. A file is stored exactly as it is, or not at all."""
+    known = keys.known()
+    text = _cut(keys.hide(output.text, known), int(request.limit("tool_output")))  # a cut could split a key
     files: list[Json] = []
-    room = MOST_BYTES
+    room, too_many = MOST_BYTES, 0
     for name, media_type, content in output.files:
-        if len(files) < MOST_FILES and len(content) <= room:
+        name = keys.hide(name, known)
+        if len(files) >= MOST_FILES or len(content) > room:
+            too_many += 1
+        elif keys.found_in(content, known):
+            text += f"\n[{name:.200} was not kept, since it holds a key or password.]"
+        else:
             room -= len(content)
-            for secret in secrets.known():
-                content = content.replace(os.fsencode(secret), b"***")
-            blob = draft.store(content)
-            files.append({"name": secrets.hide(name), "media_type": media_type, "blob": blob, "text": None})
-    if left := len(output.files) - len(files):
-        text += f"\n[Files not kept: {left}. A result holds {MOST_FILES} files and {MOST_BYTES // 10**6} MB.]"
-    data = _hidden(output.data) | {"name": call.data["name"], "call_id": call.data["call_id"]}
+            files.append({"name": name, "media_type": media_type, "blob": draft.store(content), "text": None})
+    if too_many:
+        limits = f"A result holds {MOST_FILES} files and {MOST_BYTES // 10**6} MB."
+        text += f"\n[Files not kept: {too_many}. {limits}]"
+    data = _without_keys(output.data, known) | {"name": call.data["name"], "call_id": call.data["call_id"]}
     if files:
         data |= {"files": files, "blobs": [file["blob"] for file in files]}
     draft.add(Entry("tool_result", text, call.data["name"], data))
 
 
-def _hidden(value: Any) -> Any:
+def _without_keys(value: Any, known: list[str]) -> Any:
     if isinstance(value, dict):
-        return {_hidden(key): _hidden(each) for key, each in value.items()}
+        return {_without_keys(name, known): _without_keys(each, known) for name, each in value.items()}
     if isinstance(value, list):
-        return [_hidden(each) for each in value]
-    return clean(secrets.hide(value)) if isinstance(value, str) else value
+        return [_without_keys(each, known) for each in value]
+    return clean(keys.hide(value, known)) if isinstance(value, str) else value
 
 
 def _cut(text: str, limit: int) -> str:
-    """The end is kept too, since that is where errors and totals are."""
+    """Cut `text` to `limit` characters. Its end is kept too, since that is where errors and totals are."""
     if len(text) <= limit:
         return text
     tail = limit // 4

@@ -1,4 +1,4 @@
-"""Bytes as a File: its type, its identity and its text."""
+"""Makes a File from bytes, by finding their type, identity and text."""
 
 import codecs
 import io
@@ -9,8 +9,9 @@ from pathlib import PurePosixPath
 
 from axon_nb.core.errors import UsageError
 from axon_nb.prompt import workbooks
-from axon_nb.prompt.cells import notebook_text, without_inline_data
+from axon_nb.prompt.cells import notebook_text
 from axon_nb.prompt.content import MAX_BYTES, MAX_TEXT, File, explained, fingerprint, joined
+from axon_nb.prompt.webpages import html_text
 
 MAX_PAGES = 5_000
 MAX_PIXELS = 64_000_000
@@ -42,7 +43,7 @@ _TYPES = "Attach text, code, CSV, .xlsx, PDF, HTML, a notebook, or a PNG, JPEG, 
 
 
 def from_bytes(name: str, data: bytes, stated: str | None = None, encoding: str | None = None) -> File:
-    """The type comes from the first bytes, else from a server's `stated` type, else from the name."""
+    """Return bytes as a File. Its type comes from its first bytes, else from `stated`, else its name."""
     check_size(name, len(data))
     if not data:
         raise UsageError(f"{name} is empty. Save it again, or leave it out.")
@@ -68,6 +69,7 @@ def from_bytes(name: str, data: bytes, stated: str | None = None, encoding: str 
 
 
 def check_size(name: str, size: int) -> None:
+    """Raise a UsageError if a file of `size` bytes is too large to attach."""
     if size > MAX_BYTES:
         raise UsageError(f"{name} is over {MAX_BYTES // 10**6} MB. Attach a part of it.")
 
@@ -83,7 +85,7 @@ def _decoded(name: str, data: bytes, encoding: str | None) -> str:
 
 
 def _image_type(name: str, data: bytes) -> str:
-    """Checked now: a provider would refuse a damaged image in every later turn of the thread."""
+    """Check an image and return its type. A provider would refuse a damaged one in every later turn."""
     from PIL import Image, UnidentifiedImageError
 
     with explained(f"{name} is a damaged image", "Save it again as PNG or JPEG"), warnings.catch_warnings():
@@ -97,12 +99,6 @@ def _image_type(name: str, data: bytes) -> str:
         image.load()
     # Pillow calls a camera's JPEG with several pictures MPO.
     return "image/jpeg" if image.format == "MPO" else f"image/{str(image.format).lower()}"
-
-
-def html_text(page: str | bytes, encoding: str | None = None) -> str:
-    import turbohtml
-
-    return without_inline_data(turbohtml.parse(page, encoding=encoding).to_markdown()).strip()
 
 
 def _notebook(text: str) -> str:

@@ -95,7 +95,7 @@ def at_each_step(path, action):
     copies = []
 
     def trace(frame, event, arg):
-        if not frame.f_code.co_filename.endswith(("duckfile.py", "schema.py", "views.py")):
+        if not frame.f_code.co_filename.endswith(("duckdb/file.py", "schema.py", "views.py")):
             return None
         state = sorted((f.name, f.stat().st_size, f.stat().st_mtime_ns) for f in path.parent.iterdir())
         if state not in states:

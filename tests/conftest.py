@@ -1,3 +1,4 @@
+import gc
 import os
 import signal
 
@@ -6,13 +7,19 @@ from hypothesis import settings as hypothesis_settings
 
 from axon_nb import settings
 
-pytest_plugins = [f"tests.support.{name}" for name in ("servers", "stores", "local", "lab", "kernels")]
+pytest_plugins = [
+    f"tests.support.{name}" for name in ("tiers", "forks", "servers", "stores", "local", "lab", "kernels")
+]
 
 # A run that a shell starts in the background ignores interrupts, and so would its children.
 signal.signal(signal.SIGINT, signal.default_int_handler)
 
 hypothesis_settings.register_profile("seeded", derandomize=True, deadline=None, database=None)
 hypothesis_settings.load_profile("seeded")
+
+
+def pytest_collection_finish():
+    gc.freeze()  # or every full collection walks all the libraries that the test modules import
 
 
 @pytest.fixture(autouse=True)

@@ -1,5 +1,8 @@
 """A pytest plugin: a notebook in a real kernel, driven with the messages that JupyterLab sends."""
 
+import contextlib
+import queue
+import signal
 import subprocess
 import sys
 import tempfile
@@ -8,6 +11,7 @@ from pathlib import Path
 
 import nbformat
 import pytest
+import zmq
 from jupyter_client.manager import KernelManager
 from nbformat.v4 import new_code_cell, new_notebook, output_from_msg
 
@@ -66,14 +70,29 @@ class Notebook:
         self.manager = KernelManager(**({} if sys.platform == "win32" else sockets))
         self.manager.start_kernel(cwd=str(self.path.parent), stderr=subprocess.DEVNULL)
         self.client = self.manager.client()
-        self.client.start_channels()
-        self.client.wait_for_ready(timeout=60)
+        self.client.context.setsockopt(zmq.RECONNECT_IVL, 5)
+        self.client.start_channels(hb=False)
+        self._wait_for_kernel()
         if self.front == "vscode":
             self.client.execute_interactive(f"__vsc_ipynb_file__ = {str(self.path)!r}", silent=True)
+
+    def _wait_for_kernel(self):
+        """Return once output gets through. The client's `wait_for_ready` then waits 0.2 s for silence."""
+        for _ in range(60):
+            assert self.manager.is_alive(), "the kernel died as it started"
+            self.client.kernel_info()
+            with contextlib.suppress(queue.Empty):
+                self.client.get_shell_msg(timeout=1)
+                self.client.get_iopub_msg(timeout=0.2)
+                return
+        raise TimeoutError("the kernel did not start")
 
     def stop(self):
         if self.manager:
             self.client.stop_channels()
+            if self.manager.is_alive():  # the manager would look for its end only every 0.1 s
+                self.manager.signal_kernel(getattr(signal, "SIGKILL", signal.SIGTERM))
+                self.manager.provisioner.process.wait()
             self.manager.shutdown_kernel(now=True)
             self.manager = None
 

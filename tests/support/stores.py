@@ -6,6 +6,7 @@ import secrets
 import shutil
 import socket
 import subprocess
+import sys
 import tempfile
 import time
 from pathlib import Path
@@ -99,9 +100,14 @@ def owner_of(path):
     """The live owner process of a DuckDB store, or None."""
     with contextlib.suppress(KeyError, psutil.Error):
         process = psutil.Process(wire.read_card(Path(path))["pid"])
-        if process.cmdline()[-1:] == [str(path)]:  # the card may outlive its owner, and the id be reused
+        # The card may outlive its owner, and the id be reused. A forked owner has its server's command line.
+        if process.cmdline()[-1:] == [str(path)] or _holds(process, wire.beside(Path(path), "lock")):
             return process
     return None
+
+
+def _holds(process, file):
+    return sys.platform == "linux" and os.path.realpath(file) in {each.path for each in process.open_files()}
 
 
 def wait_until(condition, seconds=20):

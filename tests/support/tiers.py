@@ -1,0 +1,61 @@
+"""A pytest plugin: the markers that tests get from their fixtures or their ids, besides their own."""
+
+import pytest
+
+# A browser, a Jupyter server or a real model.
+SLOW_FIXTURES = {"browser", "lab", "api", "use_model"}
+
+# Each entry is the start of test ids, under tests/. These take over a second a case, or repeat a quick test.
+SLOW = (
+    "api/test_mapping.py::test_a_killed_script",
+    "api/test_placement_property.py",
+    "browser/",
+    "faults/",
+    "interop/test_adapter_pydantic_ai.py::test_axon_sends_signed_thinking",
+    "interop/test_copying.py::test_a_notebook_with_no_outputs",
+    "interop/test_importing.py::test_random_kills",
+    "interop/test_mutations.py",
+    "interop/test_round_trip.py::test_export_then_import",
+    "llm/test_compatible.py::test_twenty_thousand",
+    "llm/test_local_server.py",
+    "llm/test_mcp.py",
+    "llm/test_names.py::test_a_new_process",
+    "llm/test_workspace.py",
+    "notebook/test_magic.py::test_terminal_ipython",
+    "notebook/test_magic.py::test_text_shows_early",
+    "notebook/test_recordings.py::test_a_miss_names",
+    "notebook/test_recordings.py::test_a_stripped_notebook",
+    "notebook/test_recordings.py::test_check_ignores",
+    "notebook/test_recordings.py::test_every_runner",
+    "notebook/test_sequences.py",
+    "prompt/test_sources.py::test_a_limit_takes_its_size",
+    "prompt/test_tables.py::test_another_process",
+    "store/test_faults.py",
+    "store/test_owner.py::test_a_long_query",
+    "store/test_postgres.py::test_32_processes",
+    "test_docs.py::test_examples_run",
+    "test_install.py",
+    "test_notebooks.py",
+    "views/test_markdown.py::test_a_stream_parses",
+    "views/test_turn.py::test_libraries_load",
+)
+
+# These are about how a process starts, what it loads, or whose child it is.
+COLD = (
+    "faults/",
+    "notebook/test_magic.py::test_loading_imports_nothing_heavy",
+    "store/test_faults.py",
+    "store/test_owner.py",
+    "test_install.py",
+    "test_notebooks.py",
+)
+
+
+@pytest.hookimpl(tryfirst=True)  # before -m selects
+def pytest_collection_modifyitems(items):
+    for item in items:
+        name = item.nodeid.removeprefix("tests/")
+        if name.startswith(SLOW) or SLOW_FIXTURES.intersection(item.fixturenames):
+            item.add_marker("slow")
+        if name.startswith(COLD):
+            item.add_marker("cold")

@@ -5,10 +5,9 @@ import signal
 import pytest
 from hypothesis import settings as hypothesis_settings
 
-from axon_nb import settings
-
 pytest_plugins = [
-    f"tests.support.{name}" for name in ("tiers", "forks", "servers", "stores", "local", "lab", "kernels")
+    f"tests.support.{name}"
+    for name in ("tiers", "forks", "servers", "stores", "state", "local", "lab", "kernels")
 ]
 
 # A run that a shell starts in the background ignores interrupts, and so would its children.
@@ -30,7 +29,6 @@ def home(tmp_path, monkeypatch):
             monkeypatch.delenv(name)
     monkeypatch.setenv("AXON_HOME", str(tmp_path / "home"))
     monkeypatch.setenv("IPYTHONDIR", str(tmp_path / "ipython"))
-    monkeypatch.setattr(settings, "stated", {})
     (tmp_path / "project" / ".git").mkdir(parents=True)
     monkeypatch.chdir(tmp_path / "project")
     return tmp_path / "home"

@@ -69,10 +69,12 @@ class Popen(subprocess.Popen):
         command = given["args"] if isinstance(given["args"], list | tuple) else [None]
         env = dict(os.environ if given["env"] is None else given["env"])
         args = list(map(str, command[1:]))
+        # asyncio waits for its children by their ids, so it must be their parent.
         if not (
             Popen.choose_server
             and str(command[0]) == sys.executable
             and can_fork(args)
+            and not sys._getframe(2).f_globals.get("__name__", "").startswith("asyncio.")
             and not any(given[name] for name in _UNSUPPORTED)
             and (is_owner(args) or read_at_start(env) == Popen.startup)
         ):

@@ -1,4 +1,4 @@
-"""A pytest plugin: the `store` fixture on both engines, and the end of every owner that a test started."""
+"""A pytest plugin: the `store` fixture on both engines, and ways to find and end a store's owner."""
 
 import contextlib
 import os
@@ -130,14 +130,9 @@ def kill_owner(path):
             wait_until(lambda: owner.status() == psutil.STATUS_ZOMBIE)
 
 
-@pytest.fixture(autouse=True)
-def _end_owners(tmp_path):
-    before = set(stores._stores)
-    yield
-    for card in found(tmp_path, ".owner"):
+def end_owners(folder):
+    for card in found(folder, ".owner"):
         path = card.with_suffix("")
         kill_owner(path)
         if os.name == "posix" and (address := wire.read_card(path).get("address")):
             Path(address).unlink(missing_ok=True)
-    for location in set(stores._stores) - before:
-        stores._stores.pop(location).close()

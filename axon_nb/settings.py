@@ -30,8 +30,19 @@ KNOWN = {
 }
 _DEFAULTS = {"model": "local", "mode": "auto", "budget": "5"}
 
-stated: dict[str, Any] = {}
-"""What `%axon config` has set in this process: settings, and defaults for cell options."""
+
+class Stated(Part):
+    """What `%axon config` has set in this process: settings, and defaults for cell options."""
+
+    def __init__(self) -> None:
+        self.values: dict[str, Any] = {}
+
+    def after_fork(self) -> Self:
+        return self
+
+
+def stated() -> dict[str, Any]:
+    return runtime[Stated].values
 
 
 def folder(kind: str) -> Path:
@@ -85,8 +96,8 @@ def lookup(name: str) -> tuple[str | None, str]:
     """Return a setting's value, unchecked, and where it comes from."""
     if value := os.environ.get(f"{FORCED}{name.upper()}"):
         return value, "axon run"
-    if name in stated:
-        return str(stated[name]), "%axon config"
+    if name in stated():
+        return str(stated()[name]), "%axon config"
     if value := os.environ.get(variable := f"AXON_{name.upper()}", "").strip():
         return value, variable
     if name in (saved := _file_settings()):

@@ -11,7 +11,8 @@ from axon_nb.api.thread import Thread
 from axon_nb.core.errors import UsageError
 from axon_nb.core.tree import MAIN, checked_name
 from axon_nb.core.turns import Json, Kind, Turn, clean
-from axon_nb.engine import agents, books
+from axon_nb.engine import agents
+from axon_nb.engine.host import current_folder, current_project
 from axon_nb.store import connect, projects
 from axon_nb.store.ops import browse, search, threads, turns
 from axon_nb.store.projects import Project
@@ -66,11 +67,11 @@ class Browser:
         stored = {Project(p["locator"], p["name"], p["folder"]) for p in self.projects() if p["folder"]}
         mine = {project for project in stored if project == projects.at_folder(Path(project.folder or ""))}
         hits = []
-        for project in sorted({books.current_project(), *mine}, key=lambda each: each.locator):
+        for project in sorted({current_project(), *mine}, key=lambda each: each.locator):
             with suppress(UsageError, OSError):
                 hits += [
                     search.hit("agent", project.name, project.locator, None, name=name)
-                    for name, agent in agents.known(project, books.current_folder()).items()
+                    for name, agent in agents.known(project, current_folder()).items()
                     if agent.folder and query.lower() in name.lower()
                 ]
         return hits
@@ -120,13 +121,13 @@ class Browser:
         self.thread(thread_id).rename(branch, name)
 
     def fork(self, thread_id: str, at: str, name: str) -> None:
-        name, mirror = checked_name(name, "branch"), self.thread(thread_id).mirror
-        with mirror.lock:
-            tree = mirror.refresh()
+        name, cache = checked_name(name, "branch"), self.thread(thread_id).cache
+        with cache.lock:
+            tree = cache.refresh()
             tip = tree.parent_named(at)
             if tree.branches.get(name, tip) != tip:
                 raise UsageError(f"This thread has a branch {name!r} already. Choose another name.")
-        mirror.store.run(threads.fork, thread_id, name, tip)
+        cache.store.run(threads.fork, thread_id, name, tip)
 
 
 def _query(text: str) -> str:

@@ -5,15 +5,16 @@ from dataclasses import dataclass
 
 from axon_nb import settings
 from axon_nb.core.errors import ErasedError, UsageError
+from axon_nb.core.templates import filled_values
 from axon_nb.core.turns import Turn
-from axon_nb.engine.books import host
-from axon_nb.store.mirror import ThreadCache
+from axon_nb.engine.host import host
+from axon_nb.store.cache import ThreadCache
 from axon_nb.store.ops import erase
 
 
 @dataclass(frozen=True, repr=False)
 class Erasure:
-    """What was erased, and what may hold its text: `replies` came after it, `repeats` asked the same."""
+    """What was erased, and what may hold its text: `replies` came after it, `repeats` asked the like."""
 
     what: str
     notebooks: Sequence[str] = ()
@@ -25,7 +26,9 @@ class Erasure:
         lists = {
             "Notebooks that may still hold the text (in cells, outputs or side files)": self.notebooks,
             "Later turns that may quote it": [turn[:8] for turn in self.replies],
-            "Other turns with the same prompt": [turn[:8] for turn in self.repeats],
+            "Other turns with the same prompt or values, or from the same cell (redact each by its id)": [
+                turn[:8] for turn in self.repeats
+            ],
             "Threads of other projects that hold copies of its turns": self.copies,
         }
         return "\n".join(
@@ -37,32 +40,49 @@ def _some(items: Sequence[str], most: int = 30) -> str:
     return ", ".join(items[:most]) + (f" and {len(items) - most:,} more" if items[most:] else "")
 
 
+def _agrees(question: str) -> bool:
+    try:
+        return input(f"{question} This cannot be undone. [y/N] ").strip().lower() in ("y", "yes")
+    except EOFError:
+        return False
+
+
 def _confirm(question: str) -> None:
-    if host.interactive():
-        try:
-            agreed = input(f"{question} This cannot be undone. [y/N] ").strip().lower() in ("y", "yes")
-        except EOFError:
-            agreed = False
-        if not agreed:
-            raise UsageError("Nothing was erased.")
+    if host().interactive() and not _agrees(question):
+        raise UsageError("Nothing was erased.")
 
 
-def redact(mirror: ThreadCache, turn: Turn, confirm: bool) -> Erasure:
-    name = f"turn {turn.public_id[:8]} of thread {mirror.name!r}"
+def redact(thread: ThreadCache, turn: Turn, confirm: bool) -> Erasure:
+    """Redact a turn. With `confirm`, ask first, and then offer the turns that hold the same text or values."""
+    name = f"turn {turn.public_id[:8]} of thread {thread.name!r}"
     if confirm and turn.status != "redacted":
         _confirm(f"Redact {name}?")
-    found = mirror.store.run(erase.redact, mirror.id, turn.id, settings.author())
-    mirror.refresh()
-    return Erasure(f"Redacted {name}.", **found)
+    values = filled_values(turn.meta.get("source", "").partition("\n")[2], turn.prompt)
+    found = thread.store.run(erase.redact, thread.id, turn.id, settings.author(), values)
+    tree, erased = thread.refresh(), Erasure(f"Redacted {name}.", **found)
+    others = _some([each[:8] for each in erased.repeats])
+    question = (
+        f"Other turns have the same prompt or values, or came from the same cell: {others}. Redact them too?"
+    )
+    if not (others and confirm and host().interactive() and _agrees(question)):
+        return erased
+    notebooks, replies = {*erased.notebooks}, [*erased.replies]
+    for each in erased.repeats:
+        found = thread.store.run(erase.redact, thread.id, str(tree.local_id(each)), settings.author())
+        notebooks.update(found["notebooks"])
+        replies += found["replies"]
+    thread.refresh()
+    replies = [each for each in dict.fromkeys(replies) if each not in erased.repeats]
+    return Erasure(f"Redacted {name}, and {others}.", sorted(notebooks), replies)
 
 
-def delete(mirror: ThreadCache, confirm: bool) -> Erasure:
+def delete(thread: ThreadCache, confirm: bool) -> Erasure:
     try:
-        turns = len(mirror.refresh().nodes)
+        turns = len(thread.refresh().nodes)
     except ErasedError:
-        return Erasure(f"Thread {mirror.name!r} was deleted already.")
+        return Erasure(f"Thread {thread.name!r} was deleted already.")
     if confirm:
-        _confirm(f"Delete thread {mirror.name!r}, with its turns ({turns:,})?")
+        _confirm(f"Delete thread {thread.name!r}, with its turns ({turns:,})?")
     return Erasure(
-        f"Deleted thread {mirror.name!r}.", **mirror.store.run(erase.delete, mirror.id, settings.author())
+        f"Deleted thread {thread.name!r}.", **thread.store.run(erase.delete, thread.id, settings.author())
     )

@@ -1,44 +1,89 @@
-"""Adding a version of an item, as the user."""
+"""Adding a version of an item, as the user. In a cell, each change takes effect once."""
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import replace
+from typing import NamedTuple
 
 from axon_nb import settings
 from axon_nb.core import items
 from axon_nb.core.errors import UsageError
-from axon_nb.core.items import LIBRARY, Item
+from axon_nb.core.items import LIBRARY, Item, is_version
 from axon_nb.core.turns import Entry, Json
 from axon_nb.engine import loop, pipeline
-from axon_nb.engine.questions import Question
-from axon_nb.engine.sites import Destination
+from axon_nb.engine.commands import Command
+from axon_nb.engine.destinations import Destination
+from axon_nb.engine.requests import Request
+from axon_nb.engine.viewpoint import CallViewpoint, on_thread
 from axon_nb.library import finding
+from axon_nb.library.finding import Line
 
 
-def put(
-    site: Destination,
-    name: str,
-    kind: str,
-    content: str | bytes,
-    facts: Json,
-    blobs: Mapping[str, bytes] = {},
-    origin: str | None = None,
-) -> Item:
-    """A version that changes nothing is not added, so a cell that saves can run again."""
-    thread, tip = finding.standing_at(site)
-    before = next(reversed(finding.on_line(thread, tip, name)), None)
-    if before and before.kind != kind and not {before.kind, kind} <= set(items.ARTIFACTS):
-        raise UsageError(f"{name} is a {before.kind} already. Give the {kind} another name.")
-    if facts.get("scope") == "thread" and thread.name == LIBRARY:
+class Version(NamedTuple):
+    """What an item is to become. It keeps the facts that are not given. `blobs` are a skill's files."""
+
+    kind: str
+    content: str | bytes
+    facts: Json
+    blobs: Mapping[str, bytes] = {}
+
+
+Change = Callable[[Item | None], Version]
+"""Gives the new version, from the one before if there is one."""
+
+
+def put(to: Destination, name: str, change: Change, origin: str | None = None) -> Item:
+    """Apply a change, unless it has been applied or would change nothing. `origin` is the turn that it came from."""
+    command, line = Command(to), CallViewpoint(to).own()
+    is_shared = line.thread.name == LIBRARY
+    whole = finding.on_line(Line(line.thread, line.tip, line.branch), name)
+    if _has_been_applied(command, line, whole, name, change):
+        command.repeated()
+        return finding.on_line(CallViewpoint(to).own(), name)[-1]
+
+    before = whole[-1] if whole else None
+    entry, blobs = _next_version(name, change(before), before, is_shared)
+    if before and _substance(before.entry) == _substance(entry):
+        command.done(before.turn_id, changed=False)
+        return before
+    request = Request(entry, skips_model=True, blobs=blobs, about={"origin": origin} if origin else {})
+    if is_shared:  # everyone adds to this thread, so it follows no cells
+        turn = loop.run(pipeline.ask(replace(to, run=None), [request])).turn
+        command.done(turn.id)
+    else:
+        turn = loop.run(pipeline.ask(replace(to, activity=to.run.watch()) if to.run else to, [request])).turn
+    return Item(
+        turn.entries[0] if turn.entries else entry,
+        turn.id,
+        line.thread.name,
+        line.thread.id,
+        line.thread.blob,
+    )
+
+
+def _has_been_applied(command: Command, line: Line, versions: list[Item], name: str, change: Change) -> bool:
+    """Whether the version that this command gave last time is what it would give, and no cell above is newer."""
+    if not (turn := command.earlier_turn()):
+        return False
+    places = [at for at, item in enumerate(versions) if item.turn_id == turn.id and is_version(item.entry)]
+    if not places or any(item.turn_id in line.above for item in versions[places[-1] + 1 :]):
+        return False
+    given = versions[places[-1]]
+    again, _ = _next_version(name, change(given), given, line.thread.name == LIBRARY)
+    return _substance(again) == _substance(given.entry)
+
+
+def _next_version(
+    name: str, new: Version, before: Item | None, is_shared: bool
+) -> tuple[Entry, dict[str, bytes]]:
+    if before and before.kind != new.kind and not {before.kind, new.kind} <= set(items.ARTIFACTS):
+        raise UsageError(f"{name} is a {before.kind} already. Give the {new.kind} another name.")
+    if new.facts.get("scope") == "thread" and is_shared:
         raise UsageError(f"{name} belongs to no thread. Save it with thread=NAME to keep it private to one.")
     last = before.entry if before else None
-    entry, own = items.written(name, kind, content, settings.author(), last, **facts, participant="user")
-    if before and _substance(before.entry) == _substance(entry):
-        return before
-    if site.cell:
-        site = replace(site, activity=site.cell.watch())
-    question = Question(entry, told=True, blobs={**own, **blobs}, about={"origin": origin} if origin else {})
-    turn = loop.run(pipeline.ask(site, [question])).turn
-    return Item(turn.entries[0], turn.id, thread.name, thread.id, thread.blob)
+    entry, blobs = items.written(
+        name, new.kind, new.content, settings.author(), last, **new.facts, participant="user"
+    )
+    return entry, {**blobs, **new.blobs}
 
 
 def _substance(entry: Entry) -> tuple[str, Json]:
@@ -46,16 +91,25 @@ def _substance(entry: Entry) -> tuple[str, Json]:
     return entry.text, facts
 
 
-def change(site: Destination, item: Item, facts: Json, text: str | None = None) -> Item:
-    """A version on the branch that has `item`. With no `text`, it has that one's content."""
-    rows = finding.candidates(site, [item.name])["items"]
+def content_of(item: Item) -> str | bytes:
+    return item.data if "blob" in item.entry.data else item.text
+
+
+def amend(to: Destination, item: Item, facts: Json, content: str | bytes | None = None) -> Item:
+    """Add a version on the branch that has `item`. With no `content`, only the facts change."""
+    rows = finding.candidates(CallViewpoint(to), [item.name])["items"]
     if not any(row["near"] and row["thread_id"] == item.thread_id for row in rows):
-        site = replace(site, cell=None)  # a global item of another project
-    site = finding.site_on(site, item.thread_id, item.thread)
-    thread, tip = finding.standing_at(site)
-    with thread.lock:
-        tree = thread.tree
-        holders = (name for name, at in tree.branches.items() if tree.holds(at, item.turn_id))
-        branch = site.branch if tree.holds(tip, item.turn_id) else next(holders, site.branch)
-    kept = item.data if "blob" in item.entry.data else item.text
-    return put(replace(site, branch=branch), item.name, item.kind, kept if text is None else text, facts)
+        to = replace(to, run=None)  # a global item of another project
+    to = on_thread(to, item.thread_id, item.thread)
+    line = CallViewpoint(to).own()
+    if item.thread != LIBRARY and item not in finding.on_line(line, item.name):
+        with line.thread.lock:
+            tree = line.thread.tree
+            holders = (name for name, tip in tree.branches.items() if tree.holds(tip, item.turn_id))
+            to = to.aimed(branch=next(holders, to.branch))
+
+    def change(before: Item | None) -> Version:
+        kept = (before or item) if content is None else item
+        return Version(kept.kind, content_of(kept) if content is None else content, facts)
+
+    return put(to, item.name, change)

@@ -11,8 +11,10 @@ from axon_nb.core.items import KINDS, MAX_BYTES, Item
 from axon_nb.core.tree import MAIN
 from axon_nb.core.turns import Entry, Json
 from axon_nb.engine.activity import Activity
-from axon_nb.engine.sites import Destination
-from axon_nb.store import connect, mirror
+from axon_nb.engine.destinations import Destination
+from axon_nb.library import finding
+from axon_nb.store import connect
+from axon_nb.store.cache import thread_cache
 from axon_nb.store.ops import items
 from axon_nb.store.projects import Project
 
@@ -28,7 +30,7 @@ def library(browser: Browser, project: Project) -> Library:
     """A library whose changes go at the head of `main`, even while a cell is running."""
     return Library(
         lambda where, activity: Destination(
-            browser.location, project, where.get("thread", ""), MAIN, "auto", None, activity or Activity()
+            browser.location, project, where.get("thread", ""), activity=activity or Activity()
         )
     )
 
@@ -50,7 +52,7 @@ def page(browser: Browser, locator: str, query: str, kind: str, limit: int, offs
             row["turn_id"],
             row["thread"],
             row["thread_id"],
-            mirror.of(browser.location, row["thread_id"], row["thread"]).blob,
+            thread_cache(browser.location, row["thread_id"], row["thread"]).blob,
         )
         for row in rows
     ]
@@ -63,13 +65,13 @@ def key(turn_id: str, version: int) -> str:
 
 def versions(browser: Browser, thread_id: str, name: str) -> list[Json]:
     """An item's rows in the index, oldest first. Each has a `key`, and says whether it is `on_main`."""
-    thread = browser.thread(thread_id).mirror
+    thread = browser.thread(thread_id).cache
     rows = thread.store.run(items.versions, thread_id, name)
     if not rows:
         raise UsageError(f"Thread {thread.name!r} has no item {name!r:.60}. It may have been erased.")
     with thread.lock:
-        tree = thread.refresh()
-        line = set(tree.upwards(tree.head(MAIN)))
+        head = thread.refresh().head(MAIN)
+    line = {row["turn_id"] for row in finding.rows_on_line(finding.Line(thread, head), name)}
     return [
         row | {"key": key(row["turn_id"], row["version"]), "on_main": row["turn_id"] in line} for row in rows
     ]
@@ -87,6 +89,6 @@ def scores(browser: Browser, diff: "Diff") -> list[list[reviews.Evaluation]]:
     found = []
     for line in (diff.left, diff.right):
         thread = browser.thread_of(line.turns[-1].id) if line.turns else None
-        tip = thread and reviews.reviews(browser.thread(thread).mirror, line.turns[-1].id, line.label)
+        tip = thread and reviews.reviews(browser.thread(thread).cache, line.turns[-1].id, line.label)
         found.append(tip["evaluations"] if tip else [])
     return found

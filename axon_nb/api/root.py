@@ -3,17 +3,18 @@
 from typing import TYPE_CHECKING
 
 from axon_nb import settings
+from axon_nb.api.frames import Entries
 from axon_nb.api.sender import Sender
 from axon_nb.api.session import Session
 from axon_nb.api.thread import Thread
 from axon_nb.core.errors import UsageError
 from axon_nb.core.tree import checked_name
 from axon_nb.core.turns import Json
-from axon_nb.engine import agents, seats
+from axon_nb.engine import agents
 from axon_nb.engine.activity import Activity
 from axon_nb.engine.agents import Agent
-from axon_nb.engine.books import current_folder, current_project
-from axon_nb.engine.frames import Entries
+from axon_nb.engine.host import current_folder, current_project
+from axon_nb.engine.open_threads import open_thread
 from axon_nb.llm import budget
 from axon_nb.store import connect
 from axon_nb.store.ops import threads
@@ -27,9 +28,9 @@ class Axon(Sender):
 
     def thread(self, name: str | None = None, *, branch: str | None = None) -> Thread:
         """A handle on the thread of this name, which is made if it is new, or on the execution thread."""
-        site = self.site({"thread": name, "branch": branch}, Activity())
-        mirror = seats.take(site, {}).mirror
-        return Thread(mirror.id, mirror.name, site.location, site.project, site.label, site.branch)
+        to = self.destination({"thread": name, "branch": branch}, Activity())
+        opened = open_thread(to).cache
+        return Thread(opened.id, opened.name, to.location, to.project, to.label, to.branch)
 
     def find(self, name: str | None = None) -> Thread:
         """A handle on a thread that exists, by name or id. With no name, it is the project's latest."""
@@ -45,10 +46,10 @@ class Axon(Sender):
         meta = {"agent": found.name, "session": key}
         thread_id = connect(location).run(threads.open_thread, project._asdict(), name, meta)
         thread = Thread(thread_id, name, location, project, name)
-        thread.mirror.refresh()
-        if thread.mirror.meta != meta:
+        thread.cache.refresh()
+        if not meta.items() <= thread.cache.meta.items():
             raise UsageError(f"Thread {name!r} exists and is not this session's. Use another key.")
-        return Session(thread, found, key)
+        return Session(thread, agent, key)
 
     def threads(self) -> list[Json]:
         """The project's threads, latest first."""
@@ -64,7 +65,7 @@ class Axon(Sender):
         """The project's artifacts, memories, skills and rubrics."""
         from axon_nb.api.library import Library
 
-        return Library(self.site)
+        return Library(self.destination)
 
     @property
     def spent(self) -> budget.Spent:

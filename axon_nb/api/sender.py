@@ -7,17 +7,22 @@ from dataclasses import replace
 from typing import TYPE_CHECKING, Any
 
 from axon_nb import settings
+from axon_nb.api import frames
 from axon_nb.core.errors import UsageError
+from axon_nb.core.placement import Target
 from axon_nb.core.results import Receipt, Result
 from axon_nb.core.templates import Template
 from axon_nb.core.tree import MAIN, checked_name
 from axon_nb.core.turns import Entry, Turn
-from axon_nb.engine import frames, loop, map_rows, pipeline, questions, seats
+from axon_nb.engine import loop, pipeline, requests
+from axon_nb.engine import rows as map_rows
 from axon_nb.engine.activity import Activity
-from axon_nb.engine.books import current_folder, current_project, host
+from axon_nb.engine.destinations import Destination
+from axon_nb.engine.host import current_folder, current_project, host
+from axon_nb.engine.open_threads import ScriptThreads, labelled
 from axon_nb.engine.scopes import Scope
 from axon_nb.engine.setups import stated
-from axon_nb.engine.sites import Destination
+from axon_nb.runtime import runtime
 from axon_nb.store import projects
 
 if TYPE_CHECKING:
@@ -43,17 +48,17 @@ def ref_of(turn: Ref) -> str:
     raise UsageError(f"{turn!r:.60} does not name a turn. Give its id, a branch's name or a result.")
 
 
-def scope(site: Destination) -> Scope:
-    return Scope(site, current_folder(), host.names())
+def scope(to: Destination) -> Scope:
+    return Scope(to, current_folder(), host().names())
 
 
 async def deltas(
     start: Callable[[], tuple[Destination, Coroutine[Any, Any, Result]]],
 ) -> AsyncGenerator[Entry, None]:
-    """They are collected once a frame, since waking this thread for each would slow the one that reads."""
-    site, work = start()
+    """Yield a call's deltas. They are collected once a frame, since waking for each would slow the reader."""
+    to, work = start()
     waiting: deque[Entry | None] = deque()
-    site.activity.listeners.append(waiting.append)
+    to.activity.listeners.append(waiting.append)
     call = asyncio.create_task(loop.join(work))
     try:
         while waiting or not call.done():
@@ -70,20 +75,23 @@ async def deltas(
 class Sender:
     """Options are those of `%%axon`, such as thread, model, system, tools, schema and fresh."""
 
-    def site(self, options: dict[str, Any], activity: Activity | None = None) -> Destination:
-        """Takes the options that say where the call goes out of `options`."""
-        cell = host.cell()
+    def destination(self, options: dict[str, Any], activity: Activity | None = None) -> Destination:
+        """Take the options that say where a call goes out of `options`, and return that place."""
+        run = host().cell_run()
         thread, branch, after = (options.pop(name, None) for name in ("thread", "branch", "after"))
-        return Destination(
+        to = Destination(
             settings.store(),
             current_project(),
             "" if thread is None else checked_name(thread, "thread"),
-            MAIN if branch is None else checked_name(branch, "branch"),
+            Target(
+                MAIN if branch is None else checked_name(branch, "branch"),
+                None if after is None else ref_of(after),
+            ),
             settings.get("mode") or "auto",
-            cell,
-            activity or (cell.watch if cell else host.watch)(),
-            after=None if after is None else ref_of(after),
+            run,
+            activity or (run.watch if run else host().watch)(),
         )
+        return labelled(to)
 
     def start(
         self,
@@ -92,12 +100,10 @@ class Sender:
         activity: Activity | None = None,
         source: str = "",
     ) -> tuple[Destination, Coroutine[Any, Any, Result]]:
-        """A request, ready to be run on the shared loop."""
-        site = self.site(options, activity)
-        asked = [
-            replace(question, source=source) for question in questions.asked(prompt, options, scope(site))
-        ]
-        return site, pipeline.ask(site, asked)
+        """Resolve a request, and return it ready to be run on the shared loop."""
+        to = self.destination(options, activity)
+        asked = [replace(request, source=source) for request in requests.asked(prompt, options, scope(to))]
+        return to, pipeline.ask(to, asked)
 
     async def request(self, prompt: str, **options: Any) -> Result:
         """Ask, or replay the answer, and return once the turn is stored."""
@@ -119,10 +125,10 @@ class Sender:
         self, text: str, author: str | None, kind: str, where: dict[str, Any]
     ) -> Coroutine[Any, Any, Result]:
         """An `append`, ready to be run on the shared loop."""
-        site = self.site(where)
+        to = self.destination(where)
         if where:
             raise UsageError(f"A message calls no model, so it takes no {next(iter(where))}.")
-        return pipeline.ask(site, [questions.told(text, author, kind)])
+        return pipeline.ask(to, [requests.message(text, author, kind)])
 
     async def map(self, prompt: str, rows: Any, *, concurrency: int = 8, **options: Any) -> "pd.DataFrame":
         """Ask `prompt` of each row, whose columns fill its `{{names}}`. Adds `reply` and `error`."""
@@ -137,19 +143,20 @@ class Sender:
     ) -> Coroutine[Any, Any, "pd.DataFrame"]:
         if type(concurrency) is not int or not 0 < concurrency <= MAX_CONCURRENCY:
             raise UsageError(f"concurrency must be a whole number from 1 to {MAX_CONCURRENCY}.")
-        site = self.site(options)
-        if not (site.label or site.cell or seats.has_thread(site)):
+        to = self.destination(options)
+        if not (to.name or to.run or runtime[ScriptThreads].has_own):
             # A script's execution thread is new on every run, and nothing there could resume.
             script = projects.script()
-            site = replace(site, label=f"{script.stem[:150]}-map" if script else "map")
-        setup, *others = stated(options, scope(site))
+            to = replace(to, name=f"{script.stem[:150]}-map" if script else "map")
+        setup, *others = stated(options, scope(to))
         if others:
             raise UsageError(
                 "map gives one answer a row. Call it once for each model, or with a seed for each sample."
             )
-        frame, asked = questions.for_rows(prompt, rows, setup, options, scope(site))
+        frame, values = frames.rows_of(rows)
+        asked = requests.for_rows(prompt, values, setup, options, scope(to))
 
         async def answered() -> "pd.DataFrame":
-            return frames.with_answers(frame, await map_rows.run(site, asked, concurrency) if asked else [])
+            return frames.with_answers(frame, await map_rows.run(to, asked, concurrency) if asked else [])
 
         return answered()

@@ -12,19 +12,20 @@ from axon_nb.api.thread import Thread
 from axon_nb.core.errors import UsageError
 from axon_nb.core.results import Result
 from axon_nb.core.turns import Entry
-from axon_nb.engine import loop, pipeline, questions
+from axon_nb.engine import loop, pipeline, requests
 from axon_nb.engine.agents import Agent
-from axon_nb.engine.books import host
-from axon_nb.engine.sites import Destination, queued
+from axon_nb.engine.destinations import Destination
+from axon_nb.engine.host import host
+from axon_nb.engine.queues import queues
 
 
 class Session:
     """Get one from `axon.session(agent, key=...)`. It always appends at the head, in a notebook too.
 
-    Its prompts may be other people's, so `@names` in them are plain text unless you pass `raw=False`.
+    Its prompts may be other people's, so `@names` in them are plain text unless you pass `mentions=True`.
     """
 
-    def __init__(self, thread: Thread, agent: Agent, key: str) -> None:
+    def __init__(self, thread: Thread, agent: Agent | str, key: str) -> None:
         self._thread, self._agent = thread, agent
         self.id, self.name, self.key = thread.id, thread.name, key
 
@@ -50,22 +51,28 @@ class Session:
     def _start(self, prompt: str, options: dict[str, Any]) -> tuple[Destination, Coroutine[Any, Any, Result]]:
         if taken := options.keys() & {"thread", "branch", "after", "agent"}:
             raise UsageError(f"A session has one agent and one line, so it takes no {taken.pop()}.")
-        site = replace(self._thread.site({}, host.watch()), cell=None, session=True)
-        # An agent made in Python is found again by name, so that a new definition applies.
-        asked = questions.asked(
-            prompt, {"raw": True} | options | {"agent": self._agent.name}, sender.scope(site)
+        thread = self._thread
+        to = Destination(
+            thread.location,
+            thread.project,
+            thread.name,
+            mode=settings.get("mode") or "auto",
+            activity=host().watch(),
+            thread_id=thread.id,
+            session=True,
         )
+        asked = requests.asked(prompt, options | {"agent": self._agent}, sender.scope(to))
 
         async def ordered() -> Result:
-            async with queued(replace(site, branch="")), _alone(self.id):
-                return await pipeline.ask(site, asked)
+            async with queues().turn(("session", self.id)), _alone(self.id):
+                return await pipeline.ask(to, asked)
 
-        return site, ordered()
+        return to, ordered()
 
 
 @asynccontextmanager
 async def _alone(thread_id: str) -> AsyncIterator[None]:
-    """Other processes on this machine take turns too."""
+    """Hold a session's lock, so that other processes on this machine take turns too."""
     from filelock import FileLock, Timeout
 
     folder = settings.folder("cache") / "sessions"

@@ -6,18 +6,20 @@ from itertools import islice
 from typing import TYPE_CHECKING, Any
 
 from axon_nb.api import erasure, reviews
+from axon_nb.api.frames import Entries
 from axon_nb.api.sender import Ref, Sender, ref_of, scope
 from axon_nb.core.errors import UsageError
 from axon_nb.core.items import Item
 from axon_nb.core.results import Result
-from axon_nb.core.tree import MAIN, ROOT, checked_name
+from axon_nb.core.tree import MAIN, ROOT, checked_name, kept_from
 from axon_nb.core.turns import Entry, Turn
-from axon_nb.engine import loop, pipeline, questions, recall
+from axon_nb.engine import loop, pipeline, recall, requests
 from axon_nb.engine.activity import Activity
-from axon_nb.engine.frames import Entries
-from axon_nb.engine.sites import Destination
+from axon_nb.engine.commands import Command
+from axon_nb.engine.destinations import Destination
+from axon_nb.engine.open_threads import labelled
 from axon_nb.library import finding
-from axon_nb.store import mirror
+from axon_nb.store.cache import ThreadCache, forget_thread, thread_cache
 from axon_nb.store.ops import threads
 from axon_nb.store.projects import Project
 
@@ -57,16 +59,18 @@ class Thread(Sender):
         return f"<Thread {self.name}/{self.branch}>"
 
     @property
-    def mirror(self) -> mirror.ThreadCache:
-        return mirror.of(self.location, self.id, self.name)
+    def cache(self) -> ThreadCache:
+        return thread_cache(self.location, self.id, self.name)
 
-    def site(self, options: dict[str, Any], activity: Activity | None = None) -> Destination:
+    def destination(self, options: dict[str, Any], activity: Activity | None = None) -> Destination:
         if "thread" in options:
             raise UsageError(f"This handle is on thread {self.name!r}. Use axon.thread(name) for another.")
         options["branch"] = options.get("branch") or self.branch
-        site = super().site(options, activity)
-        label = self.label or ("" if site.cell else self.name)
-        return replace(site, location=self.location, project=self.project, label=label, thread_id=self.id)
+        to = super().destination(options, activity)
+        name = self.label or ("" if to.run else self.name)
+        return labelled(
+            replace(to, location=self.location, project=self.project, name=name, thread_id=self.id)
+        )
 
     def on(self, branch: str) -> "Thread":
         """A handle on another branch of this thread."""
@@ -75,12 +79,12 @@ class Thread(Sender):
     @property
     def branches(self) -> dict[str, str | None]:
         """Each branch's name and the id of its tip."""
-        branches = self.mirror.refresh().branches
+        branches = self.cache.refresh().branches
         return {name: branches[name] for name in sorted(branches, key=lambda name: (name != MAIN, name))}
 
     @property
     def turns(self) -> list[Turn]:
-        return self.mirror.line(self.find())
+        return self.cache.line(self.find())
 
     @property
     def entries(self) -> Entries:
@@ -89,64 +93,73 @@ class Thread(Sender):
 
     def find(self, turn: Ref | None = None) -> str | None:
         """The id of a turn, or of the branch's tip. None is the start of the thread."""
-        with self.mirror.lock:
-            tree = self.mirror.refresh()
+        with self.cache.lock:
+            tree = self.cache.refresh()
             return tree.head(self.branch) if turn is None else tree.find(ref_of(turn))
 
     def turn(self, turn: Ref) -> Turn:
         if (found := self.find(turn)) is None:
             raise UsageError(f"{turn!r} holds no turn yet. Give a turn's id, as `axon timeline` shows it.")
-        return self.mirror.turns([found])[0]
+        return self.cache.turns([found])[0]
+
+    def turn_for_command(self, turn: Ref) -> Turn:
+        """Like `turn`, but in a cell a branch means its last turn above, and the same one at each run."""
+        if not (isinstance(turn, str) and turn in self.branches):
+            return self.turn(turn)
+        command = Command(self.destination({"after": turn}, Activity()))
+        found = self.turn(command.target() or ROOT)
+        command.done(found.id)
+        return found
 
     def read(self, at: Ref | None = None, limit: int = 100) -> Page:
         """The last `limit` turns up to `at`, which is the branch's tip unless given."""
         if type(limit) is not int or limit < 1:
             raise UsageError("limit must be a whole number above 0.")
-        with self.mirror.lock:
+        with self.cache.lock:
             tip = self.find(at)
-            ids = list(islice(self.mirror.tree.upwards(tip), limit + 1))
-            return Page(self.mirror.turns(ids[:limit][::-1]), ids[limit] if ids[limit:] else None)
+            ids = list(islice(self.cache.tree.upwards(tip), limit + 1))
+            return Page(self.cache.turns(ids[:limit][::-1]), ids[limit] if ids[limit:] else None)
 
     def fork(self, name: str, at: Ref | None = None) -> "Thread":
         """A new branch at a turn, or where this one stands. Nothing is copied, and a repeat does nothing."""
-        site = replace(self.site({"branch": name, "after": at}), base=self.branch)
-        if site.branch == self.branch:
+        to = self.destination({"branch": name, "after": at}).aimed(base=self.branch)
+        if to.branch == self.branch:
             raise UsageError(f"This handle is on {name!r} already. Give the fork a new name.")
-        tip = self._mark(site)
+        tip = self._mark(to)
         if self._is_stored(tip):
-            self.mirror.store.run(threads.fork, self.id, site.branch, tip)
+            self.cache.store.run(threads.fork, self.id, to.branch, tip)
         return self.on(name)
 
     def select(self, line: Ref) -> "Thread":
         """Move this branch to another, or to the line through a turn, at the tip that it last had there."""
         ref = ref_of(line)
         is_branch = ref in (branches := self.branches)
-        site = self.site({"after": branches[ref] or ROOT if is_branch and ref != self.branch else ref})
-        return self._move(self._mark(replace(site, to_tip=not is_branch)))
+        to = self.destination({"after": branches[ref] or ROOT if is_branch and ref != self.branch else ref})
+        return self._move(self._mark(to.aimed(to_tip=not is_branch)))
 
     def rewind(self, to: Ref | int = 1) -> "Thread":
         """Move this branch back by some turns, or to one. The turns after it are kept as a branch."""
         if not isinstance(to, int):
-            return self._move(self._mark(self.site({"after": to})))
+            return self._move(self._mark(self.destination({"after": to})))
         if to < 0:
             raise UsageError("rewind takes a turn, or how many turns to go back.")
-        return self._move(self._mark(self.site({}), to))
+        return self._move(self._mark(self.destination({}), to))
 
-    def _mark(self, site: Destination, up: int = 0) -> str | None:
-        return loop.run(pipeline.mark(site, up))
+    def _mark(self, to: Destination, up: int = 0) -> str | None:
+        return loop.run(pipeline.mark(to, up))
 
     def _move(self, tip: str | None) -> "Thread":
         if self._is_stored(tip):
-            self.mirror.store.run(threads.move, self.id, self.branch, tip, None)
+            self.cache.store.run(threads.move, self.id, self.branch, tip, None)
         return self
 
     def _is_stored(self, tip: str | None) -> bool:
         """In frozen mode, a cell may follow a recorded answer that was not committed."""
-        return tip is None or tip in self.mirror.tree.nodes
+        return tip is None or tip in self.cache.tree.nodes
 
     def rename(self, branch: str, to: str) -> None:
         """Give a branch another name."""
-        self.mirror.store.run(threads.rename_branch, self.id, branch, checked_name(to, "branch"))
+        self.cache.store.run(threads.rename_branch, self.id, branch, checked_name(to, "branch"))
 
     async def edit(self, turn: Ref, prompt: str, **options: Any) -> Result:
         """Ask another prompt in a turn's place, with its settings. The old line is kept as a branch."""
@@ -157,7 +170,7 @@ class Thread(Sender):
         return loop.run(self._edit(turn, prompt, options))
 
     def _edit(self, turn: Ref, prompt: str, options: dict[str, Any]) -> Coroutine[Any, Any, Result]:
-        old = self.turn(turn)
+        old = self.turn_for_command(turn)
         where = {"after": old.parent_id or ROOT}
         if old.entries and (first := old.entries[0]).data.get("participant"):
             return self.tell(prompt, first.speaker, first.kind, options | where)
@@ -167,51 +180,62 @@ class Thread(Sender):
     @property
     def notes(self) -> str:
         """The branch's Context Document."""
-        return recall.recall(self.mirror, self.find(), None).document
+        return recall.recall(self.cache, self.find(), None).document
 
     @property
     def note_versions(self) -> list[Entry]:
         """The Context Document after each change on this branch, oldest first."""
-        return recall.versions(self.mirror, self.find())
+        return recall.versions(self.cache, self.find())
 
     def set_notes(self, text: str) -> Result:
         """Replace the Context Document. The edit is a turn, so it branches and replays like any other."""
-        return loop.run(pipeline.ask(self.site({}), [questions.noted("document", text)]))
+        return loop.run(pipeline.ask(self.destination({}), [requests.note("document", text)]))
 
     def add_note(self, text: str) -> Result:
-        return loop.run(pipeline.ask(self.site({}), [questions.noted("addition", text)]))
+        return loop.run(pipeline.ask(self.destination({}), [requests.note("addition", text)]))
 
     def context(self, prompt: "str | Template" = "(your next prompt)", **options: Any) -> "Preview":
         """What a request with these options would send. Nothing is sent."""
         from axon_nb.engine.preview import preview
 
-        site = self.site(options, Activity())
-        return loop.run(preview(site, questions.asked(prompt, options, scope(site))[0]))
+        to = self.destination(options, Activity())
+        return loop.run(preview(to, requests.asked(prompt, options, scope(to))[0]))
 
     @property
     def artifacts(self) -> dict[str, Item]:
         """The latest version that this branch has of each."""
-        return {item.name: item for item in finding.on_line(self.mirror, self.find())}
+        return {
+            item.name: item for item in finding.on_line(finding.Line(self.cache, self.find(), self.branch))
+        }
 
     def learn(self, **options: Any) -> list[Item]:
         """Have a model propose memories from this branch. None is used until it is approved."""
-        return reviews.learn(self, options)
+        return reviews.learn(self.destination(options), options)
 
     def draft_skill(self, name: str | None = None, **options: Any) -> Item:
         """Have a model write up this branch's method as a skill, which is used once it is approved."""
-        return reviews.draft_skill(self, name, options)
+        return reviews.draft_skill(self.destination(options), name, options)
 
     def evaluate(self, rubric: str, *lines: Ref, **options: Any) -> list[reviews.Evaluation]:
         """Have a model score some turns, or the last turns of some branches. By default, this branch's."""
-        return [reviews.evaluate(self, rubric, ref_of(line), options) for line in lines or [self.branch]]
+        tips, found = self.branches, []
+        for line in map(ref_of, lines or [self.branch]):
+            where = (
+                {"branch": line}
+                if line in tips and not kept_from(line)
+                else {"after": tips.get(line) or line}
+            )
+            rest = options | where
+            found.append(reviews.evaluate(self.destination(rest), rubric, line, rest))
+        return found
 
     def rate(self, turn: Ref, rating: int, comment: str = "") -> None:
         """Rate a turn from 1 to 5."""
-        reviews.rate(self.mirror, self.turn(turn), rating, comment)
+        reviews.rate(self.destination({"after": turn}, Activity()), rating, comment)
 
     def feedback(self, turn: Ref) -> reviews.Reviews:
         """A turn's `ratings` and `evaluations`."""
-        return reviews.reviews(self.mirror, self.turn(turn).id)
+        return reviews.reviews(self.cache, self.turn(turn).id)
 
     def diff(self, a: "Ref | Thread | None" = None, b: "Ref | Thread | None" = None) -> "Diff":
         """Compare two lines: branches, turns, or handles on other threads.
@@ -221,7 +245,7 @@ class Thread(Sender):
         from axon_nb.core.diff import compare
 
         if a is None:
-            tree = self.mirror.refresh()
+            tree = self.cache.refresh()
             a = next(iter(tree.kept(self.branch)), None) or (MAIN if self.branch != MAIN else None)
             if a is None:
                 others = [name for name in self.branches if name != MAIN]
@@ -236,15 +260,23 @@ class Thread(Sender):
 
         if isinstance(side, Thread):
             return Line(side.name, side.branch, side.turns)
-        turns = self.mirror.line(self.find(side))
+        turns = self.cache.line(self.find(side))
         return Line(self.name, side if isinstance(side, str) else ref_of(side)[:8], turns)
 
     def redact(self, turn: Ref, *, confirm: bool = True) -> erasure.Erasure:
         """Erase a turn's content for good. Its place stays. It asks first, if someone is there to answer."""
-        return erasure.redact(self.mirror, self.turn(turn), confirm)
+        if not (isinstance(turn, str) and turn in self.branches):
+            return erasure.redact(self.cache, self.turn(turn), confirm)
+        command = Command(
+            self.destination({}, Activity())
+        )  # a cell that runs again must not erase a later turn
+        found = command.earlier_turn(same_text=True) or self.turn(turn)
+        erased = erasure.redact(self.cache, found, confirm)
+        command.done(found.id)
+        return erased
 
     def delete(self, *, confirm: bool = True) -> erasure.Erasure:
         """Erase the thread for good, and free its name. It asks first, if someone is there to answer."""
-        erased = erasure.delete(self.mirror, confirm)
-        mirror.forget(self.location, self.id)
+        erased = erasure.delete(self.cache, confirm)
+        forget_thread(self.location, self.id)
         return erased

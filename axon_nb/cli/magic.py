@@ -81,7 +81,7 @@ def completions(shell: "InteractiveShell", event: Any) -> list[str]:
         elif word.startswith("mode="):
             found = list(settings.MODES)
         elif name == "%%axon":
-            names = {*OPTIONS, *lines.TEXT, *SETTINGS} - set(lines.FLAGS)
+            names = {*OPTIONS, *lines.TEXT, *SETTINGS} - {*lines.FLAGS, "mentions"}
             found = [*(f"{name}=" for name in names), *(f"--{flag}" for flag in lines.FLAGS)]
         elif given[:1] == ["config"]:
             found = [f"{name}=" for name in (*settings.KNOWN, "system", *SETTINGS)]

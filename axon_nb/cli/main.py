@@ -8,8 +8,8 @@ from pathlib import Path
 
 import click
 
-from axon_nb import __version__
 from axon_nb.core.errors import AxonError, UsageError, suggest
+from axon_nb.core.version import __version__
 
 PROGRAM_ONLY = ("ask", "run", "record", "demo")
 

@@ -1,93 +1,112 @@
-"""A notebook's record of where each of its calls went."""
+"""Where a cell's call went: as its output shows it, and as the store's history keeps it."""
 
-from bisect import bisect_left, bisect_right
 from collections import defaultdict
-from collections.abc import Sequence
-from functools import cached_property
-from operator import attrgetter
 from typing import Literal, NamedTuple
 
-CallKind = Literal["turn", "sibling", "map", "mark", "gone"]
-_position = attrgetter("position")
+from axon_nb.core.tree import MAIN
+
+CallKind = Literal["turn", "sibling", "map", "mark", "command", "gone"]
+
+
+class Continues(NamedTuple):
+    """The turns from elsewhere that a call follows. `turns` is 0 where their number is unknown."""
+
+    turns: int
+    source: str
+
+    def sentence(self, start: str = "Continues") -> str:
+        count = "turns" if not self.turns else "1 turn" if self.turns == 1 else f"{self.turns:,} turns"
+        return f"{start} {count} from {self.source}."
 
 
 class Call(NamedTuple):
-    """One call of one cell on one thread. Records are only ever added; the latest one counts.
+    """One call of one cell on one thread. Its ids are public ones, and None is the thread's start.
 
-    A `turn` moves its branch on. A `sibling` is an extra sample and a `map` a set of rows; neither is
-    context. A `mark` (fork, select, rewind) puts the cells below it at a turn that it does not own.
-    `gone` says that the cell no longer makes calls from `position` on.
+    | kind | what it is |
+    | --- | --- |
+    | `turn` | A prompt and its answer, which the cells below follow. |
+    | `mark` | A fork, select or rewind, which puts the cells below at an existing turn. |
+    | `sibling`, `map` | An extra sample, and a set of rows. Neither is context. |
+    | `command` | A rating, a redaction or a change to the library, noted so that it happens once. |
+    | `gone` | Only in the history: the cell no longer makes calls from `position` on. |
     """
 
     kind: CallKind
-    cell: str
-    position: int
-    branch: str = ""
-    source: str = ""
-    anchor_id: str | None = None
-    parent_id: str | None = None
-    turn_id: str | None = None
-    pinned: bool = False
-    headless: bool = False
-    time: str = ""
+    thread: str = ""  # empty for the notebook's own thread
+    position: int = 0  # among the cell's calls on that thread
+    branch: str = MAIN
+    source: str = ""  # the hash of the cell's text when it ran
+    anchor: str | None = None  # the turn at which the cells above ended
+    parent: str | None = None  # the anchor, or the last turn taken in from elsewhere
+    turn: str | None = None
+    pinned: bool = False  # the parent was named outright; for a command, that it changed nothing
+    ref: str = ""  # what named it
+    after: str = ""  # the same, if it is a branch of the cells above
+    continues: Continues | None = None
+    named: str = ""  # the name by which the cell called the notebook's own thread
+    inputs: str = ""  # the digest of what the answer rests on besides its request
+    lost: bool = False  # the cell has failed since, and no longer shows this answer
+    stale: bool = False  # frozen mode gave this answer for other data
     erased: bool = False
 
     @property
-    def owns(self) -> bool:
-        """Whether the turn is this call's answer."""
-        return self.kind in ("turn", "sibling")
-
-    @property
-    def leads(self) -> bool:
+    def is_context(self) -> bool:
         """Whether later calls follow this one."""
         return self.kind in ("turn", "mark")
 
+    @property
+    def has_answer(self) -> bool:
+        """Whether `turn` was made by this call."""
+        return self.kind in ("turn", "sibling")
+
     def made_by(self, source: str) -> bool:
-        """An erasure shortens the hash, so the start of it is all that can be compared."""
+        """Whether a cell with this text made the call. An erasure leaves only the start of the hash."""
         return bool(self.source) and source.startswith(self.source)
 
 
-class Calls(tuple[Call, ...]):
-    """A notebook's calls on one thread, oldest first."""
+class Record(NamedTuple):
+    """A call in the store's history. `cell` is empty if the run had parameters, or no cell ids."""
 
-    @cached_property
-    def cells(self) -> dict[str, list[Call]]:
-        """What each cell stands for now, in call order.
+    notebook: str
+    cell: str
+    call: Call
+    headless: bool = False
 
-        A headless run may have had other parameters, so it counts only for cells that nobody ran by hand.
+
+class History:
+    """The calls that notebooks have made on one thread, oldest first. It never says what is context."""
+
+    def __init__(self) -> None:
+        self.by_cell: dict[tuple[str, str], list[Record]] = defaultdict(list)
+        self.by_source: dict[str, list[Record]] = defaultdict(list)
+        self.by_notebook: dict[str, list[Record]] = defaultdict(list)
+        self._latest: dict[tuple[str, str, int], Record] = {}
+        self._ages: dict[int, int] = {}
+        self._gone: set[int] = set()
+
+    def add(self, record: Record) -> None:
+        call, cell = record.call, (record.notebook, record.cell)
+        if call.kind == "gone":
+            for old in self.by_cell.get(cell, ()):
+                if old.call.position >= call.position and call.source in ("", old.call.source):
+                    self._gone.add(id(old))
+                    self._latest.pop((*cell, old.call.position), None)
+            return
+        self._ages[id(record)] = len(self._ages)
+        self._latest[*cell, call.position] = record
+        self.by_cell[cell].append(record)
+        self.by_source[call.source].append(record)
+        self.by_notebook[record.notebook].append(record)
+
+    def latest(self, notebook: str, cell: str, position: int) -> Record | None:
+        return self._latest.get((notebook, cell, position))
+
+    def of_cell(self, notebook: str, cell: str, source: str) -> list[Record]:
+        """Return a notebook's calls from this cell or from the same text, newest first.
+
+        Those that were run by hand come before those of a runner.
         """
-        by_hand = {call.cell for call in self if not call.headless}
-        cells: dict[str, list[Call]] = {}
-        for call in self:
-            if not call.cell or (call.headless and call.cell in by_hand):
-                continue
-            slots = cells.setdefault(call.cell, [])
-            at = bisect_left(slots, call.position, key=_position)
-            if call.kind == "gone":
-                del slots[at:]
-            else:
-                slots[at : bisect_right(slots, call.position, key=_position)] = [call]
-        return cells
-
-
-def rehomed(calls: list[Call], cells: Sequence[tuple[str, str]]) -> list[Call]:
-    """Give calls to the saved cells that have their text, where a tool has changed the cells' ids.
-
-    `cells` are ids and source hashes. Cells with the same text take such calls in order.
-    """
-    saved = set(cells)
-    claimed = {(call.cell, call.source) for call in calls} & saved
-    free: dict[str, list[str]] = defaultdict(list)
-    for cell, source in cells:
-        if (cell, source) not in claimed:
-            free[source].append(cell)
-    homes: dict[tuple[str, str], str] = {}
-    for call in calls:
-        if (
-            call.cell
-            and (key := (call.cell, call.source)) not in saved
-            and key not in homes
-            and free[call.source]
-        ):
-            homes[key] = free[call.source].pop(0)
-    return [c._replace(cell=homes[c.cell, c.source]) if (c.cell, c.source) in homes else c for c in calls]
+        by_id = self.by_cell.get((notebook, cell), ()) if cell else ()
+        by_text = (r for r in self.by_source.get(source, ()) if r.notebook == notebook)
+        found = {id(r): r for r in (*by_id, *by_text) if id(r) not in self._gone}
+        return sorted(found.values(), key=lambda r: (r.headless, -self._ages[id(r)]))

@@ -31,8 +31,12 @@ class StoreError(AxonError):
     """The store is locked, full, damaged, unreachable or from a newer release."""
 
 
-class ReplayMiss(AxonError):
+class NoRecordedAnswer(AxonError):
     """No recorded answer matches, and the model may not be asked."""
+
+
+class StaleContext(AxonError):
+    """A cell above must run first, or the model would not be sent what the page shows."""
 
 
 class ErasedError(AxonError):

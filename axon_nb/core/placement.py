@@ -1,239 +1,259 @@
-"""Where a notebook cell's turn goes, and whether it is there already."""
+"""Which turn a call follows: the one where the cells above end, or turns from elsewhere, announced."""
 
-from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field, replace
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
 from itertools import takewhile
 
-from axon_nb.core.calls import Call, Calls
+from axon_nb.core.calls import Call, Continues
+from axon_nb.core.context import START, Context, End
 from axon_nb.core.errors import UsageError
+from axon_nb.core.hashing import source_hash
+from axon_nb.core.page import Page
+from axon_nb.core.snapshot import Snapshot
 from axon_nb.core.tree import MAIN, Tree
+from axon_nb.core.turns import Turn
+
+OUTSIDE = "outside any notebook"
 
 
 @dataclass(frozen=True)
-class Position:
-    """Where a call stands in its notebook.
+class Target:
+    """Where a call asks to go.
 
-    `order` is the ids of the code cells. `earlier` is where the previous call left each branch: the
-    previous call of this cell or, in a headless run, of the kernel. `after` names the parent outright,
-    and `to_tip` goes on from there to the tip of its line. A fork starts from the branch `base`. On a
-    `private` thread, the notebook's execution thread, the turns of other notebooks are never taken in.
+    `after` names its parent, and `to_tip` goes on from there to the tip of that line. A fork starts from
+    the branch `base`. `position` counts the cell's calls on this thread.
     """
 
-    cell: str
-    index: int
-    source: str
     branch: str = MAIN
-    order: Sequence[str] = ()
-    headless: bool = False
-    earlier: Mapping[str, str | None] = field(default_factory=dict)
     after: str | None = None
-    to_tip: bool = False
     base: str | None = None
-    private: bool = False
+    to_tip: bool = False
+    position: int = 0
+
+    @property
+    def start(self) -> str:
+        return self.base or self.branch
 
 
 @dataclass(frozen=True)
-class Place:
-    """The decision. An id that the tree lacks is one that only a recording knows.
+class Placement:
+    """Where a call goes, in public ids. The first fields are as in a Call.
 
-    `answer` is the turn to replay. `previous` is what this call gave last time, whatever it asked.
-    `blocked` means that a cell above has yet to run here; `stale` that one has changed since the cells
-    below it ran. `erased` is the turn that this call gave before it was redacted or deleted.
+    `above` is the end of the cells that it follows. `earlier` is what it has given before, best first.
+    `passed_over` are the turns of a thread that a variant of its notebook made, which are not sent.
     """
 
     anchor: str | None
     parent: str | None
-    answer: str | None = None
-    previous: Call | None = None
     pinned: bool = False
-    blocked: bool = False
-    stale: bool = False
-    erased: str | None = None
+    ref: str = ""
+    after: str = ""
+    continues: Continues | None = None
+    above: End = START
+    left_out: tuple[int, ...] = ()
+    earlier: tuple[Call, ...] = ()
+    passed_over: int = 0
 
-    def as_before(self) -> "Place":
-        """Where the call stood when it last ran."""
-        before = self.previous
-        return replace(self, anchor=before.anchor_id, parent=before.parent_id) if before else self
+
+def at_head(tree: Tree, target: Target) -> Placement:
+    """Place a call that is made outside any cell."""
+    parent = tree.head(target.start) if target.after is None else tree.parent_named(target.after)
+    if target.to_tip and parent:
+        parent = tree.remembered_tip(target.branch, parent)
+    return Placement(tree.public_id(parent), tree.public_id(parent))
 
 
-def place(
-    tree: Tree,
-    calls: Calls,
-    at: Position,
-    request: str | None = None,
-    recorded: Mapping[str, str | None] = {},
-) -> Place:
-    """Place a call, given its notebook's `calls` on this thread.
+def on_page(page: Page, context: Context, thread: Snapshot, target: Target, request: str = "") -> Placement:
+    """Place a cell's call. `request` is its hash, by which an answer that took in turns is found again."""
+    earlier = earlier_calls(page, thread, target.position)
+    left_out = tuple(at for at, branch in context.left_out if branch in (MAIN, target.after or target.start))
+    usual = context.end_of(target.start)
 
-    `request` is the request hash, or None to find no answer. `recorded` has the request hash of each
-    turn that only a recording holds.
-    """
-    cells = {} if at.headless else calls.cells
-    ends, stale = _above(tree, cells, at)
-    line = start if (start := at.base or at.branch) in ends else MAIN
-    anchor = ends.get(line)
-    mine = [call for call in calls if _is_mine(tree, call, at, anchor)]
-    pinned = at.after is not None or (line != start and _began_elsewhere(tree, calls, mine, at))
-    follows_cells = not pinned or (at.after in ends and not at.to_tip)
-    if pinned:
-        anchor = ends[at.after] if at.after and follows_cells else _named_parent(tree, mine, at)
-    previous = mine[-1] if mine else None
-    erased = previous.turn_id if previous and previous.erased and previous.made_by(at.source) else None
-    if follows_cells and anchor is not None and anchor not in tree.nodes:
-        return Place(anchor, anchor, previous=previous, blocked=True, erased=erased)
-
-    under = [c for c in calls if c.kind != "gone" and (c.anchor_id, c.branch) == (anchor, at.branch)]
-    under = [c for c in under if not c.erased or c.turn_id in tree.nodes]
-    if pinned:
-        parent = anchor
-    elif under and not _is_new_and_last(cells, at):
-        parent = next((call for call in reversed(mine) if call in under), under[-1]).parent_id
+    if (after := target.after) is not None and not target.to_tip and _is_of_cells(after, context, earlier):
+        end = context.ends.get(after, START)
+        found = Placement(end.turn, end.turn, True, after, after, above=end, left_out=left_out)
+    elif after is not None or _was_forked_elsewhere(page, context, thread, target, earlier):
+        parent = _named_parent(page, thread, target, earlier)
+        found = Placement(parent, parent, True, after or target.start)
     else:
-        parent = _after_outside_turns(tree, own(calls), at, anchor)
+        found = Placement(usual.turn, usual.turn, above=usual, left_out=left_out)
+        found = _taking_in(found, page, thread, target, earlier, request)
 
-    answer = None
-    if request is not None:
-        parent, answer = _answer(tree, at, anchor, parent, request, recorded, mine, under)
-        erased = erased or (None if answer else redacted_answer(tree, parent, request))
-    return Place(anchor, parent, answer, previous, pinned, stale=not pinned and line in stale, erased=erased)
-
-
-def own(calls: Sequence[Call]) -> set[str | None]:
-    return {call.turn_id for call in calls if call.owns}
+    is_announced = found.parent is not None and found.parent != usual.turn
+    continues = announcement(thread, found, earlier) if is_announced else None
+    return replace(found, earlier=earlier, continues=continues)
 
 
-def redacted_answer(tree: Tree, parent: str | None, request: str) -> str | None:
-    """The redacted turn that answered this request, as far as what is left of its hash can tell."""
-    marks = (tree.nodes[turn] for turn in tree.redacted.get(parent, ()))
-    return next((n.id for n in marks if not n.batch and request.startswith(n.request_hash or "-")), None)
+def earlier_calls(page: Page, thread: Snapshot, position: int) -> tuple[Call, ...]:
+    """Return what this call of this cell has given before: on the page, in files, and in the history."""
+    cell = page.cell
+    recorded = [r for r in thread.recordings.of_text(cell.source) if r.call.position == position]
+    side = [r.call for r in recorded if r.origin == "side"]
+    records = thread.history.of_cell(thread.notebook, cell.id, cell.source)
+    if not page.is_whole:  # only the text can tell which calls were this cell's
+        records += (r for r in reversed(thread.history.by_source.get(cell.source, ())) if r.call.pinned)
+    calls = (
+        *((*side, *cell.calls) if page.new_parameters else (*cell.calls, *side)),
+        *(record.call for record in records),
+        *(r.call for r in recorded if r.origin == "notebook"),
+    )
+    return tuple(call for call in calls if call.position == position and call.thread in thread.labels)
 
 
-def _above(tree: Tree, cells: dict[str, list[Call]], at: Position) -> tuple[dict[str, str | None], set[str]]:
-    """Where the calls before this one leave each branch, and the branches whose chain of cells is broken."""
-    ends: dict[str, str | None] = {}
-    stale: set[str] = set()
-    for cell in takewhile(lambda cell: cell != at.cell, at.order if cells else ()):
-        for call in cells.get(cell, ()):
-            if not call.leads or (call.erased and call.turn_id not in tree.nodes):
-                continue
-            line = call.branch if call.branch in ends else MAIN
-            expected = [ends.get(line), *(ends.values() if call.kind == "mark" else ())]
-            broken = not call.pinned and (line in stale or call.anchor_id not in expected)
-            (stale.add if broken else stale.discard)(call.branch)
-            ends[call.branch] = call.turn_id
-    return ends | dict(at.earlier), stale
+def _is_of_cells(ref: str, context: Context, earlier: tuple[Call, ...]) -> bool:
+    """Whether `after=` names a branch of the cells above, or did so until those were deleted."""
+    return ref in context.ends or (ref == MAIN and any(call.after == MAIN for call in earlier[:1]))
 
 
-def _is_mine(tree: Tree, call: Call, at: Position, anchor: str | None) -> bool:
-    """Cell ids do not survive every tool, so the same text in the same place is the same call too."""
-    if call.position != at.index or call.kind == "gone":
+def _was_forked_elsewhere(
+    page: Page, context: Context, thread: Snapshot, target: Target, earlier: tuple[Call, ...]
+) -> bool:
+    """Whether the call continues a branch that was started outside this notebook and its variants."""
+    tree, start = thread.tree, target.start
+    if start == MAIN or start in context.ends:
         return False
-    if at.cell and call.cell == at.cell:
-        return True
-    if not call.made_by(at.source):
+    if on_branch := [call for call in earlier if call.branch == target.branch]:
+        return on_branch[0].pinned and on_branch[0].ref in ("", start)
+    if start not in tree.branches:
         return False
-    if at.cell and call.cell and (call.cell in at.order or call.source != at.source):
-        return call.anchor_id == anchor and not call.pinned and not call.erased  # another cell's
-    return call.anchor_id == anchor or call.pinned or (call.erased and call.turn_id not in tree.nodes)
+    shown = [call for cell in page.below for call in cell.calls if call.thread in thread.labels]
+    made = [record.call for record in thread.history.by_notebook.get(thread.notebook, ())]
+    if any(call.branch == start for call in (*shown, *made)):
+        return False
+    usual = tree.local_id(context.end_of(start).turn)
+    added = tree.leaving(tree.branches[start], usual if usual in tree.nodes else None)
+    if not page.is_whole:
+        return not any(tree.nodes[turn].notebook_id for turn in added)
+    return not _is_variant(page, thread, added, "")
 
 
-def _began_elsewhere(tree: Tree, calls: Sequence[Call], mine: list[Call], at: Position) -> bool:
-    """A branch that was forked outside the notebook is continued, not started again from `main`."""
-    start = at.base or at.branch
-    if any(call.pinned and call.branch == at.branch for call in mine[-1:]):
-        return True
-    return start in tree.branches and all(call.branch != start for call in calls)
-
-
-def _named_parent(tree: Tree, mine: list[Call], at: Position) -> str | None:
+def _named_parent(page: Page, thread: Snapshot, target: Target, earlier: tuple[Call, ...]) -> str | None:
     """Branch names move, not least under this very call, so a cell keeps the turn that it first meant."""
-    ref = at.after or at.base or at.branch
-    before = [call for call in mine if call.pinned and (at.after is None or call.made_by(at.source))]
-    meant = before[-1].anchor_id if before else None
-    if before and (ref == MAIN or ref in tree.branches):
-        return meant
+    tree, ref = thread.tree, target.after or target.start
+    is_same_text = (call.made_by(page.cell.source) or target.after is None for call in earlier)
+    pinned = ((call, same) for call, same in zip(earlier, is_same_text, strict=True) if call.pinned)
+    meant = [call for call, same in pinned if not call.after and (call.ref == ref or same)]
+    if ref == MAIN or ref in tree.branches or ref in tree.former:
+        meant = [call for call in meant if call.ref in ("", ref)]
+        if meant:
+            return meant[0].anchor
     try:
         turn = tree.parent_named(ref)
     except UsageError:
-        if before:
-            return meant
-        raise
-    if turn is None or not at.to_tip:
-        return turn
-    return meant if meant in tree.nodes and tree.holds(meant, turn) else tree.remembered_tip(at.branch, turn)
+        if not meant:
+            raise
+        return meant[0].anchor  # a turn of the author's store, which a reader's lacks
+    if turn and target.to_tip:
+        tip = tree.local_id(meant[0].anchor) if meant else None
+        turn = (
+            tip if tip in tree.nodes and tree.holds(tip, turn) else tree.remembered_tip(target.branch, turn)
+        )
+    return tree.public_id(turn)
 
 
-def _is_new_and_last(cells: dict[str, list[Call]], at: Position) -> bool:
-    if at.headless or cells.get(at.cell):
-        return False
-    below = takewhile(lambda cell: cell != at.cell, reversed(at.order))
-    return not any(cells.get(cell) for cell in below)
-
-
-def _after_outside_turns(tree: Tree, mine: set[str | None], at: Position, anchor: str | None) -> str | None:
-    parent = anchor
-    for turn in tree.below(anchor, tree.head(at.base or at.branch)) or ():
-        if turn in mine or (at.private and tree.nodes[turn].notebook_id):
-            break
-        parent = turn
-    return parent
-
-
-def _answer(
-    tree: Tree,
-    at: Position,
-    anchor: str | None,
-    parent: str | None,
+def _taking_in(
+    placement: Placement,
+    page: Page,
+    thread: Snapshot,
+    target: Target,
+    earlier: tuple[Call, ...],
     request: str,
-    recorded: Mapping[str, str | None],
-    mine: list[Call],
-    under: list[Call],
-) -> tuple[str | None, str | None]:
-    """The parent and turn to replay: the cell's own or recorded one, the one on the branch, the newest."""
+) -> Placement:
+    """Add the turns from elsewhere that come between the cells above and this call."""
+    tree, anchor = thread.tree, placement.anchor
+    is_first = placement.above is START
+    for call in _remembered(page, thread, earlier, request, is_first):
+        if call.anchor == anchor and not call.pinned:
+            return replace(placement, parent=call.parent)
 
-    def matching(calls: list[Call]) -> list[tuple[str | None, str | None]]:
-        found = []
-        for call in reversed(calls):
-            if call.anchor_id != anchor or call.erased or not call.owns or call.turn_id is None:
-                continue
-            if node := tree.nodes.get(call.turn_id):
-                if node.status == "complete" and node.request_hash == request:
-                    found.append((node.parent_id, call.turn_id))
-            elif recorded.get(call.turn_id) == request:
-                found.append((call.parent_id, call.turn_id))
-        return [(above, turn) for above, turn in found if above not in tree.nodes or follows(above)]
+    if is_first and "" not in thread.labels:
+        line = tree.path(tree.head(target.start))
+        if not line:
+            return placement
+        if page.is_whole and not _is_variant(page, thread, line, request):
+            return replace(placement, parent=tree.public_id(line[-1]))
+        for count, turn in enumerate(thread.turns(line)):  # a sequel whose thread was imported
+            if turn.request_hash == request and turn.meta.get("continues") == count > 0:
+                return replace(placement, parent=tree.public_id(turn.parent_id))
+        return replace(placement, passed_over=len(line))
 
-    def follows(above: str | None) -> bool:
-        return above == anchor or tree.holds(above, anchor)
+    stored = tree.local_id(anchor)
+    if earlier or (stored is not None and stored not in tree.nodes):
+        return placement
+    following = tree.below(stored, tree.head(target.start)) or ()
+    added = list(takewhile(lambda turn: _is_from_script(thread, turn), following))
+    return (
+        replace(placement, parent=tree.public_id(added[-1])) if added and is_last(page, thread) else placement
+    )
 
-    stored = tree.answers(parent, request)[::-1]
-    head = tree.head(at.branch)
-    choices = [
-        *matching(mine),
-        *((parent, turn) for turn in stored if tree.holds(head, turn)),
-        *matching(under),
-        *((parent, turn) for turn in stored),
+
+def _remembered(
+    page: Page, thread: Snapshot, earlier: tuple[Call, ...], request: str, is_first: bool
+) -> Iterator[Call]:
+    """Yield the calls whose turns from elsewhere this one keeps, if they had the same cells above."""
+    yield from earlier
+    if is_first:  # where a notebook starts does not depend on which of its cells is first
+        yield from (call for cell in page.below for call in cell.calls if call.thread in thread.labels)
+        yield from (r.call for r in reversed(thread.history.by_notebook.get(thread.notebook, ())))
+    for record in reversed(thread.history.by_source.get(page.cell.source, ())):  # a copy has asked this
+        node = thread.tree.nodes.get(thread.tree.local_id(record.call.turn) or "")
+        if node and node.request_hash == request:
+            yield record.call
+
+
+def _is_variant(page: Page, thread: Snapshot, turn_ids: list[str], request: str) -> bool:
+    """Whether this notebook, or the text of one of its cells, made one of these turns."""
+    sources, tree = page.sources, thread.tree
+    records = (record for source in sources for record in thread.history.by_source.get(source, ()))
+    made = {tree.local_id(record.call.turn) for record in records if record.call.has_answer}
+    nodes = [tree.nodes[turn] for turn in turn_ids]
+    if any(node.id in made or node.notebook_id == thread.notebook for node in nodes):
+        return True
+    if nodes and nodes[0].request_hash == request:
+        return True
+    return any(cell_text_of(turn) in sources for turn in thread.turns(turn_ids))
+
+
+def cell_text_of(turn: Turn) -> str | None:
+    """Return the hash of the cell that made a turn, if the turn says."""
+    source = turn.meta.get("source")
+    return str(turn.meta["cell"]) if "cell" in turn.meta else source_hash(source) if source else None
+
+
+def _is_from_script(thread: Snapshot, turn_id: str) -> bool:
+    node = thread.tree.nodes[turn_id]
+    if node.notebook_id or node.status == "placeholder":
+        return False
+    return "cell" not in thread.turns([turn_id])[0].meta
+
+
+def is_last(page: Page, thread: Snapshot) -> bool:
+    """Whether no cell below has an answer on this thread."""
+    for cell in page.below:
+        calls = cell.calls
+        if cell.cleared:
+            calls = tuple(r.call for r in thread.history.of_cell(thread.notebook, "", cell.source))
+        if cell.source and any(call.is_context and call.thread in thread.labels for call in calls):
+            return False
+    return True
+
+
+def announcement(thread: Snapshot, call: Placement | Call, earlier: tuple[Call, ...] = ()) -> Continues:
+    """Count the turns from elsewhere that a call follows, and say where they came from."""
+    for before in earlier:
+        if before.continues and (before.anchor, before.parent) == (call.anchor, call.parent):
+            return before.continues
+    tree = thread.tree
+    parent, anchor = tree.local_id(call.parent), None if call.pinned else tree.local_id(call.anchor)
+    is_known = parent in tree.nodes and (anchor is None or anchor in tree.nodes)
+    nodes = [tree.nodes[turn] for turn in tree.leaving(parent, anchor)] if is_known else []
+    if not nodes or any(node.status == "placeholder" for node in nodes):
+        return Continues(0, "elsewhere")
+    notebooks = {node.notebook_id or "" for node in nodes}
+    others = notebooks - {"", thread.notebook}
+    sources = [
+        *(["this notebook"] if thread.notebook in notebooks else []),
+        *((sorted(thread.paths(others))[:5] or ["another notebook"]) if others else []),
+        *([OUTSIDE] if "" in notebooks else []),
     ]
-    if anchor is not None and not choices:  # a copy of this notebook has asked it already
-        choices = [(anchor, turn) for turn in tree.answers(anchor, request) if tree.nodes[turn].notebook_id]
-    return choices[0] if choices else (parent, None)
-
-
-def outside_turns(tree: Tree, calls: Sequence[Call], branch: str, tip: str | None) -> list[str]:
-    """The turns of others that `branch` would leave by moving to `tip`. A replay may leave none."""
-    leaving = tree.leaving(tree.branches.get(branch), tip)
-    mine = own(calls) if leaving else set()
-    return [turn for turn in leaving if turn not in mine and tree.nodes[turn].status != "placeholder"]
-
-
-def without_deleted_cells(
-    tree: Tree, calls: Calls, order: Sequence[str], cell: str, branch: str
-) -> str | None:
-    """The tip that `branch` should go back to after `cell` has run, if only deleted cells' turns follow."""
-    cells = calls.cells
-    ends = [(at, c.turn_id) for at in order for c in cells.get(at, ()) if c.leads and c.branch == branch]
-    if not ends or order.index(ends[-1][0]) > order.index(cell) or ends[-1][1] not in tree.nodes:
-        return None
-    tip = ends[-1][1]
-    after = tree.below(tip, tree.branches.get(branch))
-    return tip if after and own([call for call in calls if call.cell]).issuperset(after) else None
+    return Continues(len(nodes), " and ".join(sources))

@@ -4,38 +4,44 @@ import base64
 import hashlib
 import math
 import re
-from collections.abc import Mapping
+from collections import defaultdict
+from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass, field
 from datetime import datetime
-from typing import Any, Self, get_args
+from typing import Any, Literal, Self, get_args
 
-from axon_nb.core.calls import Call
+from axon_nb.core.calls import Call, Continues
 from axon_nb.core.errors import UsageError
 from axon_nb.core.hashing import digest
 from axon_nb.core.turns import Entry, Json, Kind, Turn, Usage, clean, stamp
 
 MIME = "application/vnd.axon.turn+json"
-VERSION = 1
+VERSION = 2
 SHOWN_DATA = ("name", "call_id", "type", "version", "media_type", "description", "scope")
 """The keys of an entry's data that a reader can see, and so the only ones that are recorded."""
 MAX_ARTIFACT = 2_000_000
 """The bytes of the largest artifact that a notebook shows and records."""
 
+Origin = Literal["notebook", "side", "other run"]
+"""Where a recording was read: in a notebook, or in its side file, for these parameters or for others."""
+
+_TEXTS, _FLAGS = ("ref", "after", "named", "inputs"), ("lost", "stale", "erased")
+_CLIPPED = re.compile(r"\n… [\d,]+ more characters\Z")
 _ID = re.compile(r"[\w-]{1,80}", re.ASCII)
 _REPLY_KINDS = set(get_args(Kind)) - {"user"}
 
 
 @dataclass(frozen=True)
 class Recording:
-    """A call with public ids, and its reply if it has one. A row of `map` has a `turn.position`.
+    """A call, and its reply if it has one. A row of `map` has a `turn.position`.
 
-    `thread` is empty for the execution thread. `blobs` are the bytes of its artifacts, by hash.
+    `blobs` are the bytes of the reply's artifacts, by hash.
     """
 
-    thread: str
     call: Call
     turn: Turn | None = None
     blobs: Mapping[str, bytes] = field(default_factory=dict, repr=False)
+    origin: Origin = "notebook"
 
     @property
     def key(self) -> str:
@@ -46,18 +52,7 @@ class Recording:
         return self.turn is not None and self.turn.position is not None
 
     def to_json(self) -> Json:
-        call, turn = self.call, self.turn
-        data: Json = {
-            "thread": self.thread,
-            "branch": call.branch,
-            "kind": call.kind,
-            "position": call.position,
-            "source": call.source,
-            "anchor": call.anchor_id,
-            "parent": call.parent_id,
-            "turn": call.turn_id,
-            "pinned": call.pinned,
-        }
+        data, turn = call_to_json(self.call), self.turn
         if turn:
             data["reply"] = {
                 "request": turn.request_hash,
@@ -68,48 +63,117 @@ class Recording:
                 "cut": bool(turn.meta.get("cut")),
                 "row": turn.position,
                 "entries": [_entry_json(entry, self.blobs) for entry in turn.entries],
+                **{key: turn.meta[key] for key in ("inputs", "repeat", "whole") if key in turn.meta},
             }
         return data
 
     @classmethod
-    def from_json(cls, data: Any, cell: str = "", headless: bool = False) -> Self:
+    def from_json(cls, data: Any, origin: Origin = "notebook") -> Self:
         try:
-            turn_id = _id(data["turn"], optional=True)
+            call = call_from_json(data)
             blobs: dict[str, bytes] = {}
-            turn = _turn(data["reply"], _id(turn_id) or "", blobs) if "reply" in data else None
-            call = Call(
-                _one_of(data["kind"], ("turn", "sibling", "map", "mark")),
-                cell,
-                _count(data["position"]),
-                _text(data["branch"]),
-                _id(data["source"]) or "",
-                _id(data["anchor"], optional=True),
-                _id(data["parent"], optional=True),
-                turn_id,
-                _one_of(data["pinned"], (True, False)),
-                headless,
-                stamp(turn.time) if turn else "",
-            )
-            if turn is None and call.owns:
+            turn = _turn(data["reply"], _id(call.turn) or "", blobs) if "reply" in data else None
+            if turn is None and call.has_answer and not (call.lost or call.erased):
                 raise KeyError("reply")
-            return cls(_text(data["thread"]), call, turn, blobs)
-        except (KeyError, TypeError, ValueError, OverflowError, AttributeError) as error:
+            return cls(call, turn, blobs, origin)
+        except MALFORMED as error:
             cause = f"it lacks {error}" if isinstance(error, KeyError) else "it has a value of the wrong kind"
             raise UsageError(f"is malformed ({cause})") from None
 
 
-def pack(recordings: list[Recording]) -> Json:
+MALFORMED = (KeyError, TypeError, ValueError, OverflowError, AttributeError)
+
+
+def call_to_json(call: Call) -> Json:
+    always = ("thread", "branch", "kind", "position", "source", "anchor", "parent", "turn", "pinned")
+    data = {key: getattr(call, key) for key in always}
+    data |= {key: value for key in (*_TEXTS, *_FLAGS) if (value := getattr(call, key))}
+    return data | {"continues": list(call.continues)} if call.continues else data
+
+
+def call_from_json(data: Any) -> Call:
+    """Check and read a call. Raises one of MALFORMED."""
+    more: Json = {key: _text(data[key]) for key in _TEXTS if key in data}
+    more |= {key: _one_of(data[key], (True, False)) for key in _FLAGS if key in data}
+    if "continues" in data:
+        count, source = data["continues"]
+        more["continues"] = Continues(_count(count), _text(source)[:1000])
+    return Call(
+        _one_of(data["kind"], ("turn", "sibling", "map", "mark", "command")),
+        _text(data["thread"]),
+        _count(data["position"]),
+        _text(data["branch"]),
+        _id(data["source"]) or "",
+        _id(data["anchor"], optional=True),
+        _id(data["parent"], optional=True),
+        _id(data["turn"], optional=True),
+        _one_of(data["pinned"], (True, False)),
+        **more,
+    )
+
+
+def pack(recordings: Iterable[Recording]) -> Json:
     return {"version": VERSION, "calls": [recording.to_json() for recording in recordings]}
 
 
-def unpack(data: Any, cell: str = "", headless: bool = False) -> list[Recording]:
+def unpack(data: Any, origin: Origin = "notebook") -> list[Recording]:
     """Raises UsageError with the end of a sentence that begins "The recording in ..."."""
     version = data.get("version") if isinstance(data, dict) else None
     if type(version) is int and version > VERSION:
-        raise UsageError(f"is from a newer axon_nb (format {version}; this release reads {VERSION})")
-    if version != VERSION or not isinstance(data.get("calls"), list):
+        raise UsageError(f"is from a newer axon_nb (format {version}; this release reads up to {VERSION})")
+    if version not in (1, VERSION) or not isinstance(data.get("calls"), list):
         raise UsageError("is malformed (it lacks a version or a list of calls)")
-    return [Recording.from_json(call, cell, headless) for call in data["calls"]]
+    return [Recording.from_json(call, origin) for call in data["calls"]]
+
+
+class Recordings:
+    """A notebook's recordings, indexed. They are kept when their file loses them, as it does at Run All."""
+
+    def __init__(self) -> None:
+        self._all: dict[tuple[Origin, Call], Recording] = {}
+        self._by_turn: dict[str, Recording] = {}
+        self._by_request: dict[tuple[str | None, str | None], list[Recording]] = defaultdict(list)
+        self._by_text: dict[str, list[Recording]] = defaultdict(list)
+        self._rows: dict[tuple[Origin, Call], list[Recording]] = defaultdict(list)
+
+    def __iter__(self) -> Iterator[Recording]:
+        return iter(list(self._all.values()))
+
+    def add(self, recordings: Iterable[Recording]) -> None:
+        """Add recordings in their file's order, in which the rows of a `map` follow its call."""
+        rows: list[Recording] = []
+        for recording in recordings:
+            call, turn = recording.call, recording.turn
+            if recording.is_row:
+                rows.append(recording)
+            elif call.kind == "map":
+                rows = self._rows[recording.origin, call] = []
+            if (key := (recording.origin, call)) in self._all and (self._all[key].turn or not turn):
+                continue
+            self._all[key] = recording
+            if not recording.is_row:
+                self._by_text[call.source].insert(0, recording)
+            if turn:
+                self._by_turn[turn.id] = recording
+                self._by_request[call.parent, turn.request_hash].append(recording)
+
+    def get(self, turn_id: str) -> Recording | None:
+        return self._by_turn.get(turn_id)
+
+    def answers(self, parent: str | None, request: str) -> list[Recording]:
+        return self._by_request.get((parent, request), [])
+
+    def of_text(self, source: str) -> list[Recording]:
+        """Return the calls that a cell with this text made, latest read first, without the rows of `map`."""
+        return self._by_text.get(source, [])
+
+    def rows_of(self, call: Call) -> list[Recording]:
+        return self._rows.get(("side", call)) or self._rows.get(("notebook", call), [])
+
+
+def is_clipped(entry: Entry) -> bool:
+    """Whether an entry is a tool's text of which an output showed, and so recorded, only the start."""
+    return entry.kind in ("tool_call", "tool_result") and bool(_CLIPPED.search(entry.text[-50:]))
 
 
 def _entry_json(entry: Entry, blobs: Mapping[str, bytes]) -> Json:
@@ -138,12 +202,14 @@ def _turn(reply: Any, turn_id: str, blobs: dict[str, bytes]) -> Turn:
     counts = ("input_tokens", "output_tokens", "cached_tokens")
     tokens = {key: None if usage[key] is None else _count(usage[key]) for key in counts}
     cost = None if usage["cost"] is None else _amount(usage["cost"])
+    meta: Json = {key: True for key in ("cut", "whole") if reply.get(key)}
+    meta |= {key: read(reply[key]) for key, read in (("inputs", _id), ("repeat", _count)) if key in reply}
     return Turn(
         entries,
         model=None if reply["model"] is None else _text(reply["model"]),
         usage=Usage(**tokens, cost=cost),
         seconds=_amount(reply["seconds"]),
-        meta={"cut": True} if reply["cut"] else {},
+        meta=meta,
         request_hash=_id(reply["request"]),
         position=None if reply["row"] is None else _count(reply["row"]),
         id=turn_id,

@@ -47,6 +47,19 @@ def _inline(text: str) -> Iterator[tuple[str, bool]]:
         yield paragraph[start:], False
 
 
+def filled_values(template: str, prompt: str) -> list[str]:
+    """Return the values that stand in a prompt where its template has names, but for very short ones."""
+    first, *between = _PLACEHOLDER.split(template)[::2]
+    values, at = [], prompt.find(first) + len(first) if first in prompt else len(prompt)
+    for number, text in enumerate(between, 1):
+        end = prompt.find(text, at) if text else len(prompt) if number == len(between) else at
+        if end < 0:
+            break
+        values.append(prompt[at:end].strip())
+        at = end + len(text)
+    return [value for value in values if len(value) > 3]
+
+
 class Template:
     """A prompt that is checked once and filled many times. What is filled in is never read again.
 

@@ -12,6 +12,7 @@ from axon_nb.core.turns import Status
 MAIN = "main"
 ROOT = "root"
 MAX_NAME = 200
+_NEAR = 32
 _KEPT = re.compile(r"(.+)\.([0-9]{1,9})", re.DOTALL)
 
 
@@ -43,17 +44,29 @@ def kept_from(name: str) -> tuple[str, int] | None:
     return (match[1], int(match[2])) if match else None
 
 
+def _numbered(names: Iterable[str], branch: str) -> list[tuple[int, str]]:
+    """Return the numbers and names of a branch's kept lines, highest first."""
+    parts = ((kept_from(name), name) for name in names)
+    return sorted(((part[1], name) for part, name in parts if part and part[0] == branch), reverse=True)
+
+
 class Tree:
-    """None stands for the root: the empty history above a thread's first turns."""
+    """None stands for the root: the empty history above a thread's first turns.
+
+    `former` has the kept lines that their branch has returned to. They are not listed, but they keep their
+    names, and get them back when the branch leaves them again.
+    """
 
     def __init__(self, nodes: Iterable[Node] = (), branches: dict[str, str | None] | None = None) -> None:
         self.nodes: dict[str, Node] = {}
         self.branches = branches or {}
+        self.former: dict[str, str] = {}
         self.children: dict[str | None, list[str]] = defaultdict(list)
         self.redacted: dict[str | None, list[str]] = defaultdict(list)
         self._by_request: dict[tuple[str | None, str | None], list[str]] = defaultdict(list)
         self._by_public_id: dict[str, str] = {}
         self._depth: dict[str | None, int] = {None: 0}
+        self._line: list[str] = []  # the path that `holds` last needed
         for node in nodes:
             self.add(node)
 
@@ -78,7 +91,7 @@ class Tree:
 
     def head(self, branch: str) -> str | None:
         """A branch that does not exist yet starts from `main`."""
-        return self.branches.get(branch, self.branches.get(MAIN))
+        return self.branches.get(branch, self.former.get(branch) or self.branches.get(MAIN))
 
     def public_id(self, turn: str | None) -> str | None:
         node = self.nodes.get(turn or "")
@@ -106,7 +119,21 @@ class Tree:
         return found[::-1] if tip == turn else None
 
     def holds(self, tip: str | None, turn: str | None) -> bool:
-        return self.below(turn, tip) is not None
+        """Whether `turn` is on the line that ends at `tip`."""
+        if tip is None or turn is None or self._depth[tip] - self._depth[turn] < _NEAR:
+            return turn is None or self.below(turn, tip) is not None
+        if self._line[-1:] != [tip]:
+            self._line = self.path(tip)
+        return self._line[self._depth[turn] - 1] == turn
+
+    def remember(self, former: object) -> None:
+        """Set `former` from a thread's meta, which may have been imported and so may hold anything."""
+        named = former.items() if isinstance(former, dict) else ()
+        self.former = {
+            name: tip
+            for name, tip in named
+            if kept_from(name) and name not in self.branches and isinstance(tip, str) and tip in self.nodes
+        }
 
     def leaving(self, tip: str | None, other: str | None) -> list[str]:
         """The turns on the line of `tip` that the line of `other` lacks, in order."""
@@ -127,9 +154,7 @@ class Tree:
 
     def kept(self, branch: str) -> list[str]:
         """The names of the tips that `branch` has left, latest first."""
-        parts = ((kept_from(name), name) for name in self.branches)
-        numbered = sorted((part[1], name) for part, name in parts if part and part[0] == branch)
-        return [name for _, name in reversed(numbered)]
+        return [name for _, name in _numbered(self.branches, branch)]
 
     def remembered_tip(self, branch: str, turn: str) -> str:
         """The tip that `branch` last had on the line through `turn`."""
@@ -145,21 +170,21 @@ class Tree:
         return name
 
     def _next_name(self, branch: str) -> str:
-        kept = self.kept(branch)
-        return f"{branch}.{int(kept[0].rpartition('.')[2]) + 1 if kept else 1}"
+        taken = _numbered([*self.branches, *self.former], branch)
+        return f"{branch}.{taken[0][0] + 1 if taken else 1}"
 
     def move(self, branch: str, tip: str | None) -> str | None:
         """Point `branch` at `tip`, and return the name that keeps the line it left, if it left one."""
         old, left = self.branches.get(branch), None
-        kept = self.kept(branch)
-        absorbed = [
-            name for name in kept if self.branches[name] == old or self.holds(tip, self.branches[name])
-        ]
-        if not self.holds(tip, old):
-            left = self._next_name(branch)
+        for name in self.kept(branch):
+            if (kept := self.branches[name]) == old or self.holds(tip, kept):
+                del self.branches[name]
+                self.former |= {name: kept} if kept else {}
+        if leaving := self.leaving(old, tip):
+            names = {self.former[name]: name for _, name in _numbered(self.former, branch)}
+            left = next((names[turn] for turn in reversed(leaving) if turn in names), self._next_name(branch))
+            self.former.pop(left, None)
             self.branches[left] = old
-        for name in absorbed:
-            del self.branches[name]
         self.branches[branch] = tip
         return left
 
@@ -176,8 +201,8 @@ class Tree:
         """The turn that a branch name, a turn id, the start of one, or `root` refers to."""
         if ref in self.branches or ref == MAIN:
             return self.branches.get(ref)
-        if ref == ROOT:
-            return None
+        if ref in self.former or ref == ROOT:
+            return self.former.get(ref)
         if (exact := self.local_id(ref)) in self.nodes:
             return exact
         found = {turn for public, turn in self._by_public_id.items() if public.startswith(ref)}

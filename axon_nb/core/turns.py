@@ -11,6 +11,9 @@ Json = dict[str, Any]
 Kind = Literal["user", "thinking", "assistant", "tool_call", "tool_result", "artifact", "note", "error"]
 Status = Literal["complete", "failed", "interrupted", "redacted", "placeholder"]
 
+RESTORED = "(restored)"
+"""The author of a turn that came from a recording, which does not say who asked."""
+
 _SURROGATE = re.compile("[\ud800-\udfff]")
 
 

@@ -1,1 +1,1 @@
-"""The handles: read, replay or ask, commit. Every interface goes through here."""
+"""Running a call: its queue, its plan, the model's turn and the commit. Start at `pipeline`."""

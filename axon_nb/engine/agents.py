@@ -4,14 +4,24 @@ import importlib
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Any
+from typing import Any, Self
 
 from axon_nb.core.errors import UsageError, suggest
 from axon_nb.core.tree import checked_name
+from axon_nb.runtime import Part, runtime
 from axon_nb.store.projects import Project
 
 FILE = "axon.toml"
-_defined: dict[str, "Agent"] = {}
+
+
+class DefinedAgents(Part):
+    """The agents that were made in Python, by name."""
+
+    def __init__(self) -> None:
+        self.by_name: dict[str, Agent] = {}
+
+    def after_fork(self) -> Self:
+        return self
 
 
 @dataclass(frozen=True, eq=False)
@@ -41,22 +51,22 @@ class Agent:
         ):
             raise UsageError(f"Agent {self.name!r}: instructions and model take text, and settings a table.")
         if self.folder is None:
-            _defined[self.name] = self
+            runtime[DefinedAgents].by_name[self.name] = self
 
 
 def known(project: Project, folder: Path) -> dict[str, Agent]:
-    """Agents made in Python come before those of the file."""
+    """Return the agents by name. Those made in Python come before those of the file."""
     root, tables = _tables(project, folder)
     return {
         name: _from_table(name, table, root) for name, table in tables.get("agents", {}).items()
-    } | _defined
+    } | runtime[DefinedAgents].by_name
 
 
 def find(agent: object, project: Project, folder: Path) -> Agent:
     if isinstance(agent, Agent):
         return agent
-    if isinstance(agent, str) and agent in _defined:
-        return _defined[agent]
+    if isinstance(agent, str) and (defined := runtime[DefinedAgents].by_name.get(agent)):
+        return defined
     if not isinstance(agent, str) or agent not in (agents := known(project, folder)):
         hint = suggest(str(agent), known(project, folder))
         raise UsageError(f"No agent {agent!r:.60} is defined.{hint} Make it with Agent(...), or in {FILE}.")
@@ -105,7 +115,7 @@ def _tables(project: Project, folder: Path) -> tuple[Path, dict[str, Any]]:
 
 
 def _from_table(name: str, table: dict[str, Any], root: Path) -> Agent:
-    """A file that came with a project cannot allow code to run; the cell does that."""
+    """Read an agent from the file. It cannot `allow` code to run, since the file came with the project."""
     keys = ("instructions", "model", "tools", "context", "settings", "description")
     for key in table.keys() - set(keys):
         raise UsageError(

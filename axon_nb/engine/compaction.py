@@ -15,7 +15,7 @@ from axon_nb.engine.recall import Memory, tokens
 from axon_nb.llm import window
 from axon_nb.llm.ask import ask
 from axon_nb.llm.request import Request
-from axon_nb.store.mirror import ThreadCache
+from axon_nb.store.cache import Basis, ThreadCache, Write
 
 # Shares of the model's window.
 FULL = 0.8
@@ -48,7 +48,13 @@ def is_full(memory: Memory, beside: int, limit: int) -> bool:
 
 
 async def compact(
-    mirror: ThreadCache, memory: Memory, request: Request, beside: int, limit: int, say: Callable[[str], None]
+    thread: ThreadCache,
+    basis: Basis,
+    memory: Memory,
+    request: Request,
+    beside: int,
+    limit: int,
+    say: Callable[[str], None],
 ) -> int:
     """Store a summary turn under the last of the older turns, and return how many it newly covers."""
     room, keep = min(KEPT * limit, (FULL - DOCUMENT - SUMMARY) * limit - beside), 0
@@ -59,9 +65,9 @@ async def compact(
     for group in _groups(older, PIECE * limit):
         say(f"Summarising earlier turns to fit the model's limit: {done:,} of {len(older):,}")
         summary = await _Writer(request, limit).summarise(Memory(summary, group))
-        await asyncio.to_thread(mirror.commit, summary, "", landing="aside")
+        await asyncio.to_thread(thread.commit, [Write(summary, landing="aside")], basis)
         done += len(group)
-    await asyncio.to_thread(mirror.refresh)
+    await asyncio.to_thread(thread.refresh)
     return done
 
 

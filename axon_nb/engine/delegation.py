@@ -2,37 +2,44 @@
 
 import asyncio
 import re
+from collections.abc import Awaitable, Callable
 from dataclasses import replace
 
 from axon_nb import settings, tools
 from axon_nb.core.errors import UsageError
-from axon_nb.core.tree import MAIN
+from axon_nb.core.results import Result
 from axon_nb.core.turns import Entry, new_id
-from axon_nb.engine import pipeline
 from axon_nb.engine.activity import Activity
 from axon_nb.engine.agents import Agent
-from axon_nb.engine.questions import Question, checked
-from axon_nb.engine.seats import Seat
-from axon_nb.engine.sites import Destination
+from axon_nb.engine.destinations import Destination
+from axon_nb.engine.planned import PlannedCall
+from axon_nb.engine.requests import Request, checked
 from axon_nb.library.tools import LineArtifacts
 from axon_nb.store.ops import threads
 
 MAX_DEPTH = 3
 
+Delegate = Callable[[Destination, list[Request]], Awaitable[Result]]
+"""The pipeline's `ask`, which a tool calls in its turn."""
 
-def as_tool(agent: Agent, seat: Seat, question: Question, shelf: LineArtifacts) -> tools.Tool:
+
+def as_tool(
+    agent: Agent, planned: PlannedCall, request: Request, artifacts: LineArtifacts, ask: Delegate
+) -> tools.Tool:
+    """Return the tool that gives `agent` a task for the caller of `request`."""
+
     async def delegate(context: tools.ToolContext, task: str) -> tools.ToolOutput:
-        if len(question.setup.callers) >= MAX_DEPTH:
+        if len(request.setup.callers) >= MAX_DEPTH:
             raise UsageError(f"Agents may call agents {MAX_DEPTH} deep. Do this task yourself.")
-        site, mine = seat.site, question.setup
-        asked = Question(
+        to, mine = planned.to, request.setup
+        asked = Request(
             Entry("user", checked(task), mine.agent.name if mine.agent else settings.author()),
             await asyncio.to_thread(mine.delegated, agent),
         )
-        name = f"{seat.mirror.name[:120]}/{agent.name[:60]}-{new_id()[:6]}"
-        link = {"parent": seat.mirror.id, "asked_by": question.said.id}
+        name = f"{planned.cache.name[:120]}/{agent.name[:60]}-{new_id()[:6]}"
+        link = {"parent": planned.cache.id, "asked_by": request.said.id}
         thread_id = await asyncio.to_thread(
-            seat.mirror.store.run, threads.open_thread, site.project._asdict(), name, link
+            planned.cache.store.run, threads.open_thread, to.project._asdict(), name, link
         )
 
         def relay(delta: Entry | None) -> None:
@@ -40,8 +47,8 @@ def as_tool(agent: Agent, seat: Seat, question: Question, shelf: LineArtifacts) 
                 context.draft.say(f"{agent.name}: {activity.status or 'working…'}")
 
         activity = Activity(relay)
-        there = Destination(site.location, site.project, name, MAIN, "auto", None, activity, thread_id)
-        result = await pipeline.ask(there, [asked])
+        there = Destination(to.location, to.project, name, activity=activity, thread_id=thread_id)
+        result = await ask(there, [asked])
         context.draft.meta.setdefault("delegated", []).extend(
             [result.usage.cost, *result.turn.meta.get("delegated", ())]
         )
@@ -50,7 +57,7 @@ def as_tool(agent: Agent, seat: Seat, question: Question, shelf: LineArtifacts) 
                 await asyncio.to_thread(getattr, item, "data") if "blob" in item.entry.data else item.text
             )
             facts = {key: item.entry.data.get(key) for key in ("description", "media_type")}
-            await asyncio.to_thread(shelf.put, context.draft, item.name, item.kind, content, **facts)
+            await asyncio.to_thread(artifacts.put, context.draft, item.name, item.kind, content, **facts)
         return tools.ToolOutput(result.text, data={"thread": name, "thread_id": thread_id})
 
     delegate.__name__ = "ask_" + re.sub(r"\W", "_", agent.name, flags=re.ASCII)[:50]

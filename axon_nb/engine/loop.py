@@ -1,7 +1,6 @@
 """The one event loop that every call runs on, whoever makes it."""
 
 import asyncio
-import os
 import signal
 import sys
 import threading
@@ -15,6 +14,7 @@ from traceback import walk_stack
 from typing import Any, Generic, TypeVar
 
 from axon_nb.core.errors import UsageError
+from axon_nb.runtime import Part, runtime
 
 T = TypeVar("T")
 TICK = 0.05
@@ -23,41 +23,39 @@ GRACE = 0.8
 WORKERS = 256
 """They mostly wait, and start only when needed. With few, a call would queue behind others' waits."""
 
-_loops: dict[int, asyncio.AbstractEventLoop] = {}  # by process id, since a fork has no threads
 
+class Loop(Part):
+    """The event loop, on a thread of its own that starts with the first call."""
 
-def _await_imports() -> None:
-    """A child that is forked while a call is importing would wait for ever for that import's lock."""
+    def __init__(self) -> None:
+        self._loop: asyncio.AbstractEventLoop | None = None
+        self._starting = threading.Lock()
 
-    def importing() -> bool:
-        ours = {t.ident for t in threading.enumerate() if t.name.startswith("axon")}
-        stacks = (walk_stack(top) for ident, top in sys._current_frames().items() if ident in ours)
-        return any(frame.f_code.co_name == "_find_and_load" for stack in stacks for frame, _ in stack)
+    def get(self) -> asyncio.AbstractEventLoop:
+        with self._starting:
+            if self._loop is None:
+                self._loop = asyncio.new_event_loop()
+                self._loop.set_default_executor(ThreadPoolExecutor(WORKERS, "axon"))
+                threading.Thread(target=self._loop.run_forever, name="axon", daemon=True).start()
+            return self._loop
 
-    if threading.current_thread().name.startswith("axon"):
-        return
-    quiet = start = time.monotonic()
-    while (now := time.monotonic()) < start + 60:
-        if importing():
-            quiet = now + 0.5  # one import soon follows another
-        elif now >= quiet:
+    def before_fork(self) -> None:
+        """Wait until no call is importing, since the child would wait for ever for that import's lock."""
+        if threading.current_thread().name.startswith("axon"):
             return
-        time.sleep(TICK)
+        quiet = start = time.monotonic()
+        while (now := time.monotonic()) < start + 60:
+            if _is_importing():
+                quiet = now + 0.5  # one import soon follows another
+            elif now >= quiet:
+                return
+            time.sleep(TICK)
 
 
-if sys.platform != "win32":
-    os.register_at_fork(before=_await_imports)
-
-
-def _loop() -> asyncio.AbstractEventLoop:
-    if (pid := os.getpid()) not in _loops:
-        loop = asyncio.new_event_loop()
-        loop.set_default_executor(ThreadPoolExecutor(WORKERS, "axon"))
-        if _loops.setdefault(pid, loop) is loop:
-            threading.Thread(target=loop.run_forever, name="axon", daemon=True).start()
-        else:
-            loop.close()
-    return _loops[pid]
+def _is_importing() -> bool:
+    ours = {thread.ident for thread in threading.enumerate() if thread.name.startswith("axon")}
+    stacks = (walk_stack(top) for ident, top in sys._current_frames().items() if ident in ours)
+    return any(frame.f_code.co_name == "_find_and_load" for stack in stacks for frame, _ in stack)
 
 
 class _Job(Generic[T]):
@@ -67,7 +65,7 @@ class _Job(Generic[T]):
         self.ended: Future[T] = Future()
         self.ended.set_running_or_notify_cancel()
         self.errands: deque[tuple[Callable[[], Any], Future[Any]]] = deque()
-        self._loop, context = _loop(), Context()
+        self._loop, context = runtime[Loop].get(), Context()
         context.run(_job.set, _job.get(self))  # a call that a tool makes is served by the tool's caller
         self._loop.call_soon_threadsafe(self._begin, work, context)
 
@@ -117,7 +115,7 @@ def _interruptible() -> Iterator[None]:
 
 def run(work: Coroutine[Any, Any, T], tick: Callable[[], None] = lambda: None) -> T:
     """Block until the work is done, calling `tick` meanwhile. An interrupt cancels it."""
-    if asyncio._get_running_loop() is _loop():
+    if asyncio._get_running_loop() is runtime[Loop].get():
         work.close()
         raise UsageError(
             "An async tool cannot make a blocking call. Await it, or make the tool a plain function."

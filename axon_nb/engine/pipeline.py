@@ -1,187 +1,254 @@
-"""One call from start to end: take its place, replay or ask, and report."""
+"""One call from start to end: resolve, plan, execute, commit.
+
+    resolve   `requests.asked`, on the caller's thread: the prompt and options become Requests.
+    plan      `core.plan`, once the earlier calls on the branch are done: a step for each request.
+    execute   `execute.run`, for the steps that ask the model.
+    commit    `commit.commit`, for answers that are new to the thread, asked or restored.
+
+`ask` is that for a turn and its extra samples. `rows.run` does the same steps for many rows.
+"""
 
 import asyncio
-from collections.abc import Callable, Coroutine, Iterable
-from dataclasses import dataclass, replace
+from collections import Counter
+from collections.abc import AsyncIterator, Coroutine, Iterable, Sequence
+from contextlib import asynccontextmanager, suppress
+from dataclasses import replace
 from itertools import islice
 from typing import Any, TypeVar
 
-from axon_nb.core.calls import CallKind
-from axon_nb.core.placement import Place
+from axon_nb.core.calls import Call
+from axon_nb.core.draft import Draft
+from axon_nb.core.errors import AxonError
+from axon_nb.core.plan import Ask, Refuse, Replay, Restore, Stale
 from axon_nb.core.results import Result
+from axon_nb.core.tree import MAIN
 from axon_nb.core.turns import Turn
-from axon_nb.engine import live, misses, seats
-from axon_nb.engine.questions import Question, for_thread
-from axon_nb.engine.seats import CellSeat, Seat
-from axon_nb.engine.sites import Destination, Ticket, queued
-from axon_nb.llm import names
+from axon_nb.engine import execute, notices
+from axon_nb.engine.commit import NewTurn, bring_branch, commit, ensure_parent_stored, restored
+from axon_nb.engine.destinations import Destination
+from axon_nb.engine.notebooks import Slot
+from axon_nb.engine.open_threads import OpenThread, open_thread
+from axon_nb.engine.planned import PlannedCall, plan_call
+from axon_nb.engine.queues import queues
+from axon_nb.engine.requests import Request, with_agent
 from axon_nb.store.ops.threads import check_writer
 
 T = TypeVar("T")
-CHAIN = 10
-STALE_CONTEXT = (
-    "Stale context: a cell above has changed, and the cells after it have not run since. Run them."
-)
-STALE_ANSWER = "Stale: this is the recorded answer, and the cell's data or context has changed since."
-USE_MAP = (
-    "Each call in this loop sends all the earlier ones as context. For independent rows, map(prompt, rows)"
-    " is quicker, costs less and resumes."
-)
 
 
-@dataclass
-class _Plan:
-    """One question of a call. It has a `result` if it was replayed, or `frozen` mode gave an earlier turn."""
-
-    kind: CallKind
-    index: int
-    question: Question
-    place: Place
-    frozen: Turn | None
-    result: Result | None = None
-
-
-async def seated(site: Destination, ticket: Ticket, work: Callable[[Seat], T]) -> tuple[Seat, T]:
-    """Take a seat and do blocking work in it.
-
-    A branch that has not begun yet starts where the earlier calls leave `main`, so it waits for them.
-    """
-    bases, ticket.bases, ends = ticket.bases, [], dict(ticket.ends)
-    if bases and site.cell and not (await asyncio.to_thread(CellSeat, site, site.cell, ends)).has_own_line:
-        await asyncio.wait([base.done for base in bases])
-        ends = {branch: end for each in (*bases, ticket) for branch, end in each.ends.items()}
-    return await asyncio.to_thread(lambda: (seat := seats.take(site, ends), work(seat)))
-
-
-async def ask(site: Destination, questions: list[Question]) -> Result:
-    """The first question's turn goes on the branch, and the others' beside it."""
-    activity = site.activity
-    async with queued(site, len(questions)) as ticket:
-        seat, plans = await seated(site, ticket, lambda seat: _plan(seat, ticket, questions))
-        outcomes = await settled(_answer(seat, ticket, plan) for plan in plans)
+async def ask(to: Destination, requests: list[Request]) -> Result:
+    """Answer a call. The first request's turn goes on the branch, and the others' beside it."""
+    activity = to.activity
+    async with in_queue(to, len(requests)) as slot:
+        planned, requests, known = await asyncio.to_thread(_plan_and_replay, to, slot, requests)
+        outcomes = await settled(
+            _answer(planned, at, request, known[at]) for at, request in enumerate(requests)
+        )
         if results := [outcome for outcome in outcomes if isinstance(outcome, Result)]:
             activity.results = [replace(results[0], others=(*results[1:], *activity.results))]
         activity.recordings.sort(key=lambda recording: recording.call.position)
-        if isinstance(seat, CellSeat) and not isinstance(outcomes[0], Result):
-            seat.skip(ticket.index, plans[0].place)
         for outcome in outcomes:
             if isinstance(outcome, BaseException):
                 raise outcome
         return activity.results[0]
 
 
+@asynccontextmanager
+async def in_queue(to: Destination, calls: int = 1) -> AsyncIterator[Slot]:
+    """Wait for the earlier calls on the branch, and give the first of `calls` slots in the cell.
+
+    A branch that has not begun starts where the cell's earlier calls leave `main`, so it waits for them too.
+    """
+    run, target = to.run, to.target
+    thread = to.location, to.project.locator, to.label
+    slot = run.take_slots(to.label, calls) if run else Slot()
+    others = {target.start, target.after or MAIN, MAIN} - {to.branch} if run else ()
+    earlier = [done for branch in others if (done := queues().unfinished((*thread, branch), run))]
+    if run:
+        run.unfinished += 1
+    try:
+        async with queues().turn((*thread, to.branch), run):
+            if earlier and (target.base or target.after or not await asyncio.to_thread(_has_begun, to, slot)):
+                await asyncio.wait(earlier)
+            yield slot
+    finally:
+        if run:
+            run.unfinished -= 1
+        to.activity.done = True
+        to.activity.changed()
+
+
+def _has_begun(to: Destination, slot: Slot) -> bool:
+    thread = open_thread(to)
+    with thread.cache.lock:
+        above = plan_call(to, thread, slot).placement.above.call
+    return above is not None and above.branch == to.branch
+
+
+def plan_requests(
+    to: Destination, thread: OpenThread, slot: Slot, requests: list[Request], rows: bool = False
+) -> tuple[PlannedCall, list[Request]]:
+    """Plan requests, as the agent of their line makes them. Raises if the call is refused as a whole."""
+    requests = with_agent(requests, thread.name, agent_of_line(to, thread, slot))
+    planned = plan_call(to, thread, slot, [request.question for request in requests], rows)
+    if any(missing.whole and "agent" in missing.whole.settings for missing in planned.plan.missing):
+        ensure_parent_stored(planned)
+        return plan_requests(to, thread, slot, requests, rows)
+    for at, step in enumerate(planned.plan.steps):
+        if isinstance(step, Refuse) and not step.one_row:
+            if step.erased and (rows or at == 0):  # the cells below still follow its place
+                planned.show(planned.call("map" if rows else "turn", step.erased)._replace(erased=True))
+            raise step.error
+    if any(isinstance(step, Ask | Restore) for step in planned.plan.steps):
+        ensure_parent_stored(planned)
+    if to.run:
+        asked = ((planned.placement.parent, question.hash) for question in planned.plan.questions)
+        to.run.repeats.setdefault(thread.label, Counter()).update(asked)
+    return planned, requests
+
+
+def agent_of_line(to: Destination, thread: OpenThread, slot: Slot) -> str | None:
+    """Return the agent of a call's line. It holds from its first turn down, or for all of a session's thread."""
+    meta, tree = thread.cache.meta, thread.tree
+    if "agent" not in meta or "session" in meta:
+        return meta.get("agent")
+    parent = plan_call(to, thread, slot).parent_id
+    for turn_id in tree.upwards(parent if parent in tree.nodes else None):
+        [turn] = thread.turns([turn_id])
+        if "agent" in turn.settings or (turn.model and turn.request_hash and turn.status == "complete"):
+            return turn.settings.get("agent")
+    return None
+
+
+def _plan_and_replay(
+    to: Destination, slot: Slot, requests: list[Request]
+) -> tuple[PlannedCall, list[Request], list[Result | None]]:
+    """Plan a call, and give the answers that exist. Nothing is given if any request is refused."""
+    thread = open_thread(to)
+    with thread.cache.lock:
+        if requests[0].said.kind != "artifact":
+            check_writer(thread.cache.meta, to.branch, to.session)
+        planned, requests = plan_requests(to, thread, slot, requests)
+        return planned, requests, [_existing(planned, at, request) for at, request in enumerate(requests)]
+
+
+def _existing(planned: PlannedCall, at: int, request: Request) -> Result | None:
+    """Carry out a step that needs no model."""
+    match step := planned.plan.steps[at]:
+        case Replay(turn):
+            call = _call(planned, at, turn)
+            planned.remember(call)
+            if at == 0:
+                bring_branch(planned.page, planned.thread, planned.to.branch, turn.id)
+            result = replayed(planned, turn)
+        case Restore(answer):
+            call = _call(planned, at, answer.turn)
+            [result] = commit(planned, [restored(planned, answer, request)._replace(call=call)])
+        case Stale(answer):
+            call, result = stale_call(planned, _call(planned, at, answer.turn), step), stale(planned, step)
+        case _:
+            return None
+    planned.show(call, result.turn)
+    return result
+
+
+def _call(planned: PlannedCall, at: int, turn: Turn) -> Call:
+    """A turn from release 0.1.0 does not say what it rests on, so from now on its call does."""
+    inputs = "" if "inputs" in turn.meta else planned.plan.questions[at].inputs
+    return planned.call("sibling" if at else "turn", turn.public_id, at, inputs)
+
+
+def replayed(planned: PlannedCall, turn: Turn) -> Result:
+    receipt = planned.cache.receipt(turn, planned.to.branch)
+    result = planned.result(turn, commit=receipt, replayed=True)
+    return replace(result, branch=receipt.branch) if receipt.branch not in (None, result.branch) else result
+
+
+def stale(planned: PlannedCall, step: Stale) -> Result:
+    planned.recorded_blobs |= step.answer.blobs
+    return planned.result(
+        step.answer.turn, replayed=True, stale=True, notices=(notices.stale(planned, step),)
+    )
+
+
+def stale_call(planned: PlannedCall, call: Call, step: Stale) -> Call:
+    """A stale answer keeps the place where it was given."""
+    if before := step.answer.call:
+        kept = ("anchor", "parent", "pinned", "ref", "after", "continues", "inputs")
+        call = call._replace(**{key: getattr(before, key) for key in kept})
+    return call._replace(stale=step.other_data)
+
+
+async def _answer(planned: PlannedCall, at: int, request: Request, result: Result | None) -> Result:
+    activity = planned.to.activity
+    if result is None:
+        result = await ask_model(planned, at, request, activity.draft(first=at == 0))
+    elif at == 0:
+        for entry in result.entries:
+            if entry.kind != "user":
+                activity.changed(entry)
+    result = request.with_value(result).noting(*notices.of_answer(request, result))
+    return result if at else result.noting(*notices.of_call(planned, result))
+
+
+async def ask_model(
+    planned: PlannedCall, at: int, request: Request, draft: Draft, row: tuple[str, int] | None = None
+) -> Result:
+    """Execute a request and commit its turn. `row` is the batch and position of a row of `map`."""
+    activity, attempt = planned.to.activity, execute.Attempt(planned, at, request, draft, row)
+    try:
+        await attempt.run(delegate=ask)
+    except (AxonError, asyncio.CancelledError) as error:
+        if unfinished := attempt.unfinished(error):
+            if draft.entries and row is None:
+                activity.results.append(planned.result(unfinished.turn))
+            with suppress(Exception):  # the first failure is the one to report
+                await asyncio.to_thread(commit, planned, [unfinished], attempt.items)
+        raise
+    new = attempt.finished()
+    try:
+        return (await asyncio.to_thread(_commit_and_show, planned, at, new, attempt.items)).noting(
+            *attempt.notices
+        )
+    except AxonError as error:
+        activity.results.append(planned.result(new.turn, notices=("This answer was not saved.",)))
+        error.add_note(f"The answer, which was not saved:\n{new.turn.text}")
+        raise
+
+
+def _commit_and_show(planned: PlannedCall, at: int, new: NewTurn, items: Sequence[str]) -> Result:
+    call = None if new.turn.batch else _call(planned, at, new.turn)
+    [result] = commit(planned, [new._replace(call=call)], items)
+    if call:
+        planned.show(call, result.turn)
+    return result
+
+
 async def settled(work: Iterable[Coroutine[Any, Any, T]]) -> list[T | BaseException]:
-    """One failure does not stop the others, which are paid for. A cancellation waits for them to save."""
+    """Run work at once. One failure does not stop the rest, which is paid for."""
     return await asyncio.gather(*work, return_exceptions=True)
 
 
-def _plan(seat: Seat, ticket: Ticket, questions: list[Question]) -> list[_Plan]:
-    """Nothing is replayed unless every question has an answer or may be asked."""
-    with seat.mirror.lock:
-        plans: list[_Plan] = []
-        for index, question in enumerate(admitted(seat, questions), ticket.index):
-            place = seat.locate(index, question.hash)
-            if place.erased and not question.setup.fresh:
-                if not plans and place.erased in seat.mirror.tree.nodes:  # the cells below still follow it
-                    ticket.ends[seat.site.branch] = place.erased
-                raise misses.erased(seat, place)
-            if not question.told and (question.setup.fresh or seat.site.mode == "fresh"):
-                place = replace(place, answer=None)
-            if plans and (place.answer is None or place.parent != plans[0].place.parent):
-                place = replace(place, parent=plans[0].place.parent, answer=None)
-            frozen = _frozen_answer(seat, place)
-            if place.answer is None and frozen is None:
-                misses.check(seat, place, question)
-            plans.append(_Plan("sibling" if plans else "turn", index, question, place, frozen))
-        for plan in plans:
-            _replay(seat, plan)
-        return plans
+async def mark(to: Destination, up: int = 0) -> str | None:
+    """Return the turn that a fork, select or rewind means, `up` turns back. The cells below go on from it."""
+    async with in_queue(to) as slot:
+        return await asyncio.to_thread(_mark, to, slot, up)
 
 
-def _replay(seat: Seat, plan: _Plan) -> None:
-    if plan.frozen:
-        seat.note(plan.kind, plan.index, plan.place.as_before(), plan.frozen, stored=True)
-        plan.result = seat.result(plan.frozen, replayed=True, stale=True, notices=(STALE_ANSWER,))
-        return
-    plan.place = seat.grounded(plan.place)
-    if plan.place.answer and isinstance(seat, CellSeat):
-        result = seat.replay(plan.kind, plan.index, plan.place, plan.question)
-        plan.result = result.noting(*other_model(result.turn, plan.question))
-
-
-async def _answer(seat: Seat, ticket: Ticket, plan: _Plan) -> Result:
-    site, leads = seat.site, plan.kind == "turn"
-    if (result := plan.result) is None:
-        draft = site.activity.draft(first=leads)
-        result = await live.answer(seat, plan.kind, plan.index, plan.place, plan.question, draft)
-    elif leads:
-        for entry in result.entries:
-            if entry.kind != "user":
-                site.activity.changed(entry)
-    result = with_value(result, plan.question)
-    if not leads:
-        return result
-    ticket.ends[site.branch] = result.turn.id
-    return result.noting(*plan.question.notices, *_notices(site, ticket, plan.place, result))
-
-
-def admitted(seat: Seat, questions: list[Question]) -> list[Question]:
-    """Refuse a call that the thread cannot take, before it is paid for."""
-    if questions[0].said.kind != "artifact":
-        check_writer(seat.mirror.meta, seat.site.branch, seat.site.session)
-    return for_thread(questions, seat.mirror.name, seat.mirror.meta.get("agent"))
-
-
-def with_value(result: Result, question: Question) -> Result:
-    if (schema := question.setup.schema) is None:
-        return result
-    from axon_nb.llm import schemas
-
-    return replace(result, value=schemas.parse(schema, result.text))
-
-
-def _frozen_answer(seat: Seat, place: Place) -> Turn | None:
-    """In frozen mode, the answer that the same text gave with other data."""
-    if seat.site.mode != "frozen" or place.answer or not isinstance(seat, CellSeat):
-        return None
-    same_text = place.previous and place.previous.made_by(seat.cell.source)
-    return seat.earlier_turn(place) if same_text else None
-
-
-def other_model(turn: Turn, question: Question) -> list[str]:
-    chosen = question.setup.chosen_model
-    if not chosen or not turn.model or names.canonical(chosen) == turn.model:
-        return []
-    return [
-        f"Replayed from {turn.model}, not from your model, {names.canonical(chosen)}. --fresh asks yours."
-    ]
-
-
-def _notices(site: Destination, ticket: Ticket, place: Place, result: Result) -> list[str]:
-    if site.cell is None:
-        return []
-    chained = ticket.index == CHAIN - 1 and not result.replayed and not result.others and result.model
-    found = (site.cell.notice, place.stale and STALE_CONTEXT, chained and site.after is None and USE_MAP)
-    return [notice for notice in found if notice]
-
-
-async def mark(site: Destination, up: int = 0) -> str | None:
-    """The turn that a fork, select or rewind means. In a notebook, the cells below go on from there."""
-
-    def find(seat: Seat, index: int) -> str | None:
-        with seat.mirror.lock:
-            place = seat.locate(index)
-            if place.blocked and site.mode == "frozen":  # the cells above gave answers that are not stored
-                turn = place.previous.turn_id if place.previous else place.parent
-                seat.note("mark", index, replace(place.as_before(), answer=turn), stored=True)
-                return turn
-            misses.check_above(seat, place)
-            place = seat.grounded(place)
-            turn = next(islice(seat.mirror.tree.upwards(place.parent), up, None), None)
-            seat.note("mark", index, replace(place, answer=turn))
-            return turn
-
-    async with queued(site) as ticket:
-        _, turn = await seated(site, ticket, lambda seat: find(seat, ticket.index))
-        ticket.ends[site.branch] = turn
-        return turn
+def _mark(to: Destination, slot: Slot, up: int) -> str | None:
+    thread = open_thread(to)
+    with thread.cache.lock:
+        planned = plan_call(to, thread, slot)
+        if error := planned.plan.blocked:
+            before = [call for call in planned.placement.earlier if call.kind == "mark"]
+            if to.mode != "frozen":
+                raise error
+            call = (
+                before[0] if before else planned.call("mark", planned.placement.parent)
+            )  # nothing is stored
+        else:
+            ensure_parent_stored(planned)
+            turn = next(islice(thread.tree.upwards(planned.parent_id), up, None), None)
+            planned.remember(call := planned.call("mark", thread.tree.public_id(turn)))
+        planned.show(call)
+        return thread.tree.local_id(call.turn)

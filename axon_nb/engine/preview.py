@@ -1,11 +1,16 @@
 """What the next request would send."""
 
+import asyncio
 from dataclasses import dataclass
 
-from axon_nb.engine import misses, pipeline, questions, requests
-from axon_nb.engine.questions import Question
-from axon_nb.engine.seats import Seat
-from axon_nb.engine.sites import Destination, queued
+from axon_nb.engine import pipeline
+from axon_nb.engine.commit import ensure_parent_stored
+from axon_nb.engine.destinations import Destination
+from axon_nb.engine.notebooks import Slot
+from axon_nb.engine.open_threads import open_thread
+from axon_nb.engine.planned import PlannedCall, plan_call
+from axon_nb.engine.prepare import Preparer
+from axon_nb.engine.requests import Request, with_agent
 from axon_nb.llm import ask, window
 
 
@@ -31,18 +36,21 @@ class Preview:
         )
 
 
-def _parent(seat: Seat, index: int) -> str | None:
-    with seat.mirror.lock:
-        place = seat.locate(index)
-    misses.check_above(seat, place)
-    return place.parent if place.parent in seat.mirror.tree.nodes else place.anchor
-
-
-async def preview(site: Destination, question: Question) -> Preview:
-    async with queued(site, 0) as ticket:
-        seat, parent = await pipeline.seated(site, ticket, lambda seat: _parent(seat, ticket.index))
-        (question,) = questions.for_thread([question], seat.mirror.name, seat.mirror.meta.get("agent"))
-        prepared = await requests.prepare(seat, parent, question)
+async def preview(to: Destination, request: Request) -> Preview:
+    """Return what a request would send. It stops where the request would, at a stale cell above."""
+    async with pipeline.in_queue(to, 0) as slot:
+        planned, request = await asyncio.to_thread(_plan, to, slot, request)
+        prepared = await Preparer(planned, request, pipeline.ask).prepare()
         messages = [(role, text, window.estimate(text)) for role, text in await ask.preview(prepared.request)]
         tokens = sum(count for _, _, count in messages)
         return Preview(prepared.request.model, messages, tokens, prepared.limit, prepared.is_full)
+
+
+def _plan(to: Destination, slot: Slot, request: Request) -> tuple[PlannedCall, Request]:
+    thread = open_thread(to)
+    with thread.cache.lock:
+        planned = plan_call(to, thread, slot)
+        if error := planned.plan.stopped:
+            raise error
+        ensure_parent_stored(planned)
+        return planned, with_agent([request], thread.name, pipeline.agent_of_line(to, thread, slot))[0]

@@ -5,7 +5,7 @@ from dataclasses import dataclass, replace
 from axon_nb.core import notes
 from axon_nb.core.turns import Entry, Turn
 from axon_nb.llm import window
-from axon_nb.store.mirror import ThreadCache
+from axon_nb.store.cache import ThreadCache
 
 IMAGE_TOKENS = 1_500
 DOCUMENT = "Context Document (exact facts of this conversation; a later line overrides an earlier one):"
@@ -45,26 +45,26 @@ class Memory:
         return [turn for turn in self.recent if turn.status == "complete"]
 
 
-def recall(mirror: ThreadCache, tip: str | None, limit: int | None) -> Memory:
-    """Reads no further back than the latest summary, unless that was made for a far smaller window."""
-    with mirror.lock:
+def recall(thread: ThreadCache, tip: str | None, limit: int | None) -> Memory:
+    """Read a line back to the latest summary, unless that was made for a far smaller window."""
+    with thread.lock:
         recent, summary = [], None
-        for turn in mirror.tree.upwards(tip):
-            if found := mirror.tree.answers(turn, notes.SUMMARY):
-                latest = mirror.turns(found[-1:])[0]
+        for turn in thread.tree.upwards(tip):
+            if found := thread.tree.answers(turn, notes.SUMMARY):
+                latest = thread.turns(found[-1:])[0]
                 if limit is None or limit < 2 * latest.meta.get("window", limit):
                     summary = latest
                     break
             recent.append(turn)
-        return Memory(summary, mirror.turns(recent[::-1]))
+        return Memory(summary, thread.turns(recent[::-1]))
 
 
-def versions(mirror: ThreadCache, tip: str | None) -> list[Entry]:
+def versions(thread: ThreadCache, tip: str | None) -> list[Entry]:
     """The whole Context Document after each turn or compaction that changed it."""
-    with mirror.lock:
-        line = mirror.tree.path(tip)
-        turns = mirror.turns(
-            [each for at in line for each in (at, *mirror.tree.answers(at, notes.SUMMARY)[-1:])]
+    with thread.lock:
+        line = thread.tree.path(tip)
+        turns = thread.turns(
+            [each for at in line for each in (at, *thread.tree.answers(at, notes.SUMMARY)[-1:])]
         )
     found: list[Entry] = []
     changes: list[Entry] = []
@@ -77,7 +77,7 @@ def versions(mirror: ThreadCache, tip: str | None) -> list[Entry]:
 
 
 def tokens(entries: tuple[Entry, ...]) -> int:
-    """A guess, on the high side."""
+    """Estimate the tokens of some entries, on the high side."""
     total = 0
     for entry in (entry for entry in entries if entry.kind != "artifact"):
         total += 4 + window.estimate(entry.text)

@@ -1,156 +1,252 @@
-"""Putting together what the model is sent for one question."""
+"""Resolving a prompt and its options into requests, with the hash that says when two ask the same."""
 
-import asyncio
-from collections import defaultdict
-from collections.abc import Callable
-from dataclasses import dataclass, replace
+from collections import ChainMap
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field, replace
+from functools import cached_property
+from typing import TYPE_CHECKING, Any, NamedTuple
 
-from axon_nb import tools
-from axon_nb.core import notes
-from axon_nb.core.turns import Entry, Json, Turn
-from axon_nb.engine import compaction, recall
-from axon_nb.engine.agents import Agent
-from axon_nb.engine.questions import Question
-from axon_nb.engine.recall import Memory
-from axon_nb.engine.scopes import ARTIFACTS, NOTES, SKILLS
-from axon_nb.engine.seats import Seat
+from axon_nb import settings
+from axon_nb.core import mentions, notes
+from axon_nb.core.answers import Question
+from axon_nb.core.errors import UsageError
+from axon_nb.core.hashing import digest
+from axon_nb.core.results import Result
+from axon_nb.core.templates import Template
+from axon_nb.core.turns import Entry, Json, clean
+from axon_nb.engine import setups
+from axon_nb.engine.scopes import Scope
+from axon_nb.engine.setups import Setup
+from axon_nb.engine.viewpoint import CallViewpoint
 from axon_nb.library import for_request
-from axon_nb.library.tools import LineArtifacts, skills_tool
-from axon_nb.llm import local, window
-from axon_nb.llm.request import Request
-from axon_nb.tools import approvals
+from axon_nb.llm import window
+from axon_nb.prompt.attachments import with_files
 
-TOOL_TOKENS = 300
-"""A guess at the size of a tool's definition."""
+if TYPE_CHECKING:
+    from axon_nb.prompt import File, Shown
 
-_compacting: dict[tuple[int, str], asyncio.Lock] = defaultdict(asyncio.Lock)
+MAX_PROMPT = 10_000_000
+
+
+class Sampled(NamedTuple):
+    """A variable whose tables stand in the prompt as samples. `digest` covers its whole text, if it has one."""
+
+    expression: str
+    shown: "Shown"
+    digest: str
 
 
 @dataclass(frozen=True)
-class Prepared:
-    """`beside` is a guess at the tokens of all but the thread's own part of the request."""
+class Request:
+    """One prompt for one model. `files` came with its variables and mentions, and `items` are their turns.
 
-    request: Request
-    memory: Memory
-    beside: int
-    limit: int | None
-    shelf: LineArtifacts
-    memories: list[str]
+    `source` is the text of the magic's cell, kept so that an earlier version can be put back.
+    `about` joins the turn's meta, and `blobs` are the bytes that `said` itself uses.
+    """
+
+    said: Entry
+    setup: Setup = field(default_factory=Setup)
+    files: tuple["File", ...] = ()
+    skips_model: bool = False
+    source: str = ""
+    about: Json = field(default_factory=dict)
+    blobs: Mapping[str, bytes] = field(default_factory=dict, repr=False)
+    notices: tuple[str, ...] = ()
+    sampled: tuple[Sampled, ...] = ()
+    items: tuple[str, ...] = ()
+    row: int | None = None
+
+    @cached_property
+    def hash(self) -> str:
+        said = {"kind": self.said.kind, "text": self.said.text, "data": self.said.data}
+        shown = {"shown": [file.identity for file in self.files]} if self.files else {}
+        return digest({"prompt": said, **shown, **self.setup.identity})
+
+    @cached_property
+    def inputs(self) -> str:
+        """The digest of what else the answer rests on, or "" if nothing does."""
+        tables = [each.digest for each in self.sampled if each.digest]
+        return digest([self.setup.inputs, tables]) if tables else self.setup.inputs
+
+    @cached_property
+    def question(self) -> Question:
+        """The request as the planner sees it."""
+        setup = self.setup
+        model, server = (None, "") if self.skips_model else setup.answerer
+        return Question(
+            self.hash, self.inputs, model, server, setup.fresh, self.skips_model, bool(setup.tools), self.row
+        )
+
+    def fits_whole(self, tokens: float | None) -> bool:
+        """Whether the prompt has sampled tables that can be sent whole within so many tokens."""
+        has_whole = any(each.shown.whole for each in self.sampled)
+        return has_whole and (tokens is None or window.estimate(self._whole_text()) <= tokens)
+
+    def _whole_text(self) -> str:
+        text = self.said.text
+        for each in self.sampled:
+            text = text.replace(clean(each.shown.text), each.shown.whole) if each.shown.whole else text
+        return text
+
+    def cuts(self, whole: bool) -> list[str]:
+        """Return a sentence for each table that is sent as a sample."""
+        return [
+            f"{{{{{each.expression}}}}} was sent shortened, with {sent:,} of its {total:,} rows."
+            for each in self.sampled
+            for sent, total in (() if whole and each.shown.whole else each.shown.cuts)
+        ]
+
+    def packed(self, whole: bool = False) -> tuple[Entry, dict[str, bytes]]:
+        """Return the prompt with its attachments, and their bytes by hash. A replay never needs it."""
+        said = replace(self.said, text=self._whole_text()) if whole else self.said
+        entry, blobs = with_files(said, (*self.setup.files, *self.files))
+        return entry, {**blobs, **self.blobs}
 
     @property
-    def is_full(self) -> bool:
-        return self.limit is not None and compaction.is_full(self.memory, self.beside, self.limit)
+    def meta(self) -> Json:
+        meta = {"named_model": self.setup.model or self.setup.stated_model, "source": self.source}
+        return {key: value for key, value in meta.items() if value} | self.about
+
+    def with_value(self, result: Result) -> Result:
+        """Return the result with its validated object, if the request has a schema."""
+        if (schema := self.setup.schema) is None:
+            return result
+        from axon_nb.llm import schemas
+
+        return replace(result, value=schemas.parse(schema, result.text))
 
 
-async def prepare(seat: Seat, parent: str | None, question: Question, limit: int | None = None) -> Prepared:
-    limit = limit or await window.of(question.setup.chosen_model or "local")
-    return await asyncio.to_thread(_prepare, seat, parent, question, limit)
+def asked(prompt: object, options: Mapping[str, Any], scope: Scope | None = None) -> list[Request]:
+    """Return a request for each model and sample. A Template is filled in; a string is sent as it is."""
+    if isinstance(prompt, Template) and scope:
+        named = {name: scope.names[name] for name in prompt.expressions if name in scope.names}
+        request = _Filler(prompt, options, scope).request(scope.names)
+    else:
+        named, brought = {}, _mentioned(checked(prompt), options, scope)
+        said = Entry("user", checked(prompt), settings.author())
+        request = Request(said, files=brought.files, notices=brought.notices, items=brought.turns)
+    each = (
+        replace(setup, variables=named | dict(setup.variables)) for setup in setups.stated(options, scope)
+    )
+    return [replace(request, setup=setup, items=(*request.items, *setup.items)) for setup in each]
 
 
-async def fitted(
-    seat: Seat, parent: str | None, question: Question, say: Callable[[str], None], limit: int | None = None
-) -> tuple[Prepared, int]:
-    """A request that fits the model, and how many turns were summarised for that."""
-    prepared = await prepare(seat, parent, question, limit)
-    if not prepared.is_full:
-        return prepared, 0
-    async with _compacting[id(asyncio.get_running_loop()), seat.mirror.id]:
-        prepared = await prepare(seat, parent, question, limit)  # a sibling may have done it meanwhile
-        if not prepared.is_full or prepared.limit is None or prepared.beside > prepared.limit:
-            return prepared, 0
-        count = await compaction.compact(
-            seat.mirror, prepared.memory, prepared.request, prepared.beside, prepared.limit, say
+def for_rows(
+    prompt: object, rows: Sequence[dict[str, Any]], setup: Setup, options: Mapping[str, Any], scope: Scope
+) -> list[Request]:
+    """Return the request of each row of `map`. A row is its values by name."""
+    columns = {"row", *(str(column) for row in rows for column in row)}
+    template = Template(checked(prompt), columns=columns)
+    if rows and not template.expressions:
+        raise UsageError("The prompt names nothing from the rows. Add a column as {{name}}, or {{row}}.")
+    # A row that lacks a column must not pick up a variable.
+    names = {name: value for name, value in scope.names.items() if name not in columns}
+    filler = _Filler(template, options, replace(scope, names=names), setup, columns)
+    return [filler.request(ChainMap(row, names), at) for at, row in enumerate(rows)]
+
+
+class _Filler:
+    """Fills a template, once or for many rows. What the rows share is described once."""
+
+    def __init__(
+        self,
+        template: Template,
+        options: Mapping[str, Any],
+        scope: Scope,
+        setup: Setup | None = None,
+        columns: set[str] | None = None,
+    ) -> None:
+        self._template, self._setup, self._author = template, setup or Setup(), settings.author()
+        self._brought = _mentioned(template.text, options, scope)
+        literal = ", ".join(template.left_literal(scope.names))
+        notice = f"{literal} is in code, so it was sent as it is. A fence that holds only it is filled in."
+        self._notices = (*self._brought.notices, *([notice] if literal else []))
+        self._shared = {name for name in template.expressions if columns and name in scope.names}
+        self._described: dict[str, Sampled] = {}
+
+    def request(self, names: Mapping[str, Any], row: int | None = None) -> Request:
+        values: dict[str, Sampled] = {}
+        files, size = list(self._brought.files), 0
+
+        def show(expression: str, value: Any) -> str:
+            nonlocal size
+            shown = values.setdefault(expression, self._describe(expression, value)).shown
+            _check_length(size := size + len(shown.text))
+            files.extend(shown.files)
+            return shown.text
+
+        text = self._template.fill(names, show)
+        return Request(
+            Entry("user", checked(text if text.strip() or row is None else "(empty)"), self._author),
+            self._setup,
+            tuple(files),
+            notices=self._notices,
+            sampled=tuple(each for each in values.values() if each.shown.cuts),
+            items=(*self._brought.turns, *self._setup.items),
+            row=row,
         )
-    return await prepare(seat, parent, question, limit), count
+
+    def _describe(self, expression: str, value: Any) -> Sampled:
+        if expression in self._described:
+            return self._described[expression]
+        from axon_nb.prompt import describe
+
+        shown = describe(expression, value)
+        described = Sampled(expression, shown, digest(shown.whole) if shown.whole else "")
+        if expression in self._shared:
+            self._described[expression] = described
+        return described
 
 
-def _prepare(seat: Seat, parent: str | None, question: Question, limit: int | None) -> Prepared:
-    setup, site, mirror = question.setup, seat.site, seat.mirror
-    recalled, shelf = recall.recall(mirror, parent, limit), LineArtifacts(mirror, parent)
-    always, relevant = _memories(question)
-    prompt, own_blobs = question.packed
-    if relevant:  # they differ from turn to turn, so they go last, where they spoil no cache
-        prompt = replace(prompt, text=f"{_remembered(relevant)}\n\n{prompt.text}")
-    pinned, pinned_blobs = setup.packed_pins
-    standing = (*pinned, *_said(_remembered(always)))
-    opening = (*standing, *_said(recalled.opening))
-    blobs, chosen = pinned_blobs | own_blobs, setup.chosen_model
-    offered = _tools(seat, question, shelf, chosen or "local")
-    keeps_variables = any(tool.uses_variables for tool in offered)
-    request = Request(
-        prompt,
-        [Turn(opening), *recalled.history] if opening else recalled.history,
-        chosen or "local",
-        setup.system,
-        {name: value for name, value in setup.named.items() if name != "system"},
-        may_download=bool(chosen) or not (site.cell and site.cell.headless),
-        named=bool(chosen),
-        tools=offered,
-        variables=setup.variables,
-        schema=setup.schema,
-        load=lambda key: blobs[key] if key in blobs else mirror.blob(key),
-        approve=approvals.policy(setup.allow),
-        workspace=f"{mirror.id}/{site.branch}",
-        summarised=mirror.line(recalled.summary.parent_id) if recalled.summary and keeps_variables else (),
-    )
-    sent = (
-        recall.tokens((prompt, *standing)) + window.estimate(setup.system or "") + TOOL_TOKENS * len(offered)
-    )
-    reply = min(setup.named.get("max_tokens", 0), (limit or 0) // 2)
-    used = [f"{row['name']}:{row['version']}" for row in (*always, *relevant)]
-    return Prepared(request, recalled, sent + reply, limit, shelf, used)
+def _mentioned(text: str, options: Mapping[str, Any], scope: Scope | None) -> for_request.Brought:
+    """Only what the user typed can mention: not the values that fill it in, nor a program's strings."""
+    if scope and options.get("mentions") and not options.get("raw") and (refs := mentions.find(text)):
+        return for_request.mentioned(CallViewpoint(scope.to), refs)
+    return for_request.Brought()
 
 
-def _said(text: str) -> tuple[Entry, ...]:
-    return (Entry("user", text),) if text else ()
+def message(text: object, author: str | None, kind: str) -> Request:
+    """Return the request that adds a message, with no model call."""
+    if kind not in ("user", "assistant"):
+        raise UsageError(f"A message is of the kind 'user' or 'assistant', not {kind!r}.")
+    entry = Entry("user" if kind == "user" else "assistant", checked(text), author or settings.author())
+    return Request(replace(entry, data={"participant": clean(author or kind)}), skips_model=True)
 
 
-def _memories(question: Question) -> tuple[list[Json], list[Json]]:
-    setup = question.setup
-    if not setup.standing:
-        return [], []
-    return for_request.memories(
-        list(setup.standing), setup.agent.name if setup.agent else "", question.said.text
-    )
+def note(kind: notes.NoteType, text: object) -> Request:
+    """Return the request that changes the Context Document."""
+    if not isinstance(text, str) or len(text) > notes.MAX_NOTE:
+        raise UsageError(
+            f"The Context Document takes up to {notes.MAX_NOTE:,} characters. Attach more as a file."
+        )
+    return Request(notes.note(kind, text, settings.author(), users=True), skips_model=True)
 
 
-def _remembered(rows: list[Json]) -> str:
-    lines = "".join(f"\n- {row['description']}" for row in rows)
-    return lines and f"Remembered from earlier conversations:{lines}"
+def with_agent(requests: list[Request], thread: str, agent: str | None) -> list[Request]:
+    """Return requests as the agent of their line makes them, whether or not they name it."""
+    first = requests[0]
+    given = first.setup.agent
+    is_review = "purpose" in first.about  # looking back on a thread is not its agent's work
+    if agent is None or first.skips_model or is_review or (given and given.name == agent):
+        return requests
+    if given:
+        raise UsageError(
+            f"This line of thread {thread!r} belongs to agent {agent!r}. Give {given.name!r} a thread of its own."
+        )
+    distinct = {id(request.setup): request.setup for request in requests}
+    merged = {key: setup.with_agent(agent) for key, setup in distinct.items()}
+    return [replace(request, setup=merged[id(request.setup)]) for request in requests]
 
 
-def _tools(seat: Seat, question: Question, shelf: LineArtifacts, model: str) -> list[tools.Tool]:
-    """A model that has tools also keeps notes, unless it is a small local one, which they would distract."""
-    named = question.setup.tools
-    if (
-        any(not getattr(tool, "native", False) for tool in named)
-        and NOTES not in named
-        and not local.is_local(model)
-    ):
-        named = (*named, NOTES)
-    offered = []
-    for tool in named:
-        if isinstance(tool, Agent):
-            from axon_nb.engine.delegation import as_tool
-
-            tool = as_tool(tool, seat, question, shelf)
-        if tool == ARTIFACTS:
-            offered += shelf.tools()
-        elif tool == SKILLS:
-            if skills := [row for row in question.setup.standing if row["kind"] == "skill"]:
-                offered.append(skills_tool(seat.site.location, skills))
-        else:
-            offered.append(tools.resolve(add_note) if tool == NOTES else tool)
-    return offered
+def checked(prompt: object) -> str:
+    if not isinstance(prompt, str):
+        raise UsageError(f"A prompt is text, not {type(prompt).__name__}. Pass str(value).")
+    if not prompt.strip():
+        raise UsageError("The prompt is empty. Write what you want to ask.")
+    _check_length(len(prompt))
+    return prompt
 
 
-async def add_note(context: tools.ToolContext, text: str) -> str:
-    """Add a line to the Context Document, which outlasts the summarising of older turns.
-
-    Use it for each exact fact, correction, decision and change of plan that later turns will need.
-
-    Args:
-        text: One line, with its numbers and names exactly as given.
-    """
-    context.draft.add(notes.note("addition", f"- {' '.join(text.split())}", context.draft.model or ""))
-    return "Noted."
+def _check_length(length: int) -> None:
+    if length > MAX_PROMPT:
+        raise UsageError(f"The prompt has over {MAX_PROMPT:,} characters. Send a part of it, or use map.")

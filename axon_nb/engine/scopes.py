@@ -11,7 +11,7 @@ from axon_nb import tools
 from axon_nb.core.errors import UsageError, suggest
 from axon_nb.engine import agents
 from axon_nb.engine.agents import Agent
-from axon_nb.engine.sites import Destination
+from axon_nb.engine.destinations import Destination
 
 if TYPE_CHECKING:
     from axon_nb.prompt import File
@@ -32,13 +32,15 @@ def name_of(tool: Any) -> str:
 
 @dataclass(frozen=True)
 class Scope:
-    site: Destination
+    """Where a call is made: its destination, its folder and the user's variables."""
+
+    to: Destination
     folder: Path
     names: Mapping[str, Any] = field(repr=False)
 
     def agent(self, given: object) -> Agent:
         variable = self.names.get(given) if isinstance(given, str) else None
-        return agents.find(variable if isinstance(variable, Agent) else given, self.site.project, self.folder)
+        return agents.find(variable if isinstance(variable, Agent) else given, self.to.project, self.folder)
 
     def tools(self, specs: Any) -> tuple[Any, ...]:
         """Tools, Agents, and names in OURS."""
@@ -62,7 +64,7 @@ class Scope:
             return name
         if name.partition(".")[0] in self.names and ":" not in name:
             return self._variable(name, "tools")
-        return agents.tool_named(name, self.site.project, self.folder)
+        return agents.tool_named(name, self.to.project, self.folder)
 
     def allowed(self, given: Any, offered: tuple[Any, ...]) -> set[str]:
         """Each may be named as `tools=` names it, or by its own name."""
@@ -71,7 +73,10 @@ class Scope:
         return {*(item for item in listed(given) if item not in others), *map(name_of, self.tools(others))}
 
     def attached(self, items: Any) -> tuple[tuple["File", ...], dict[str, Any]]:
-        """The files, and the variables among them. Text is a URL, else a file, else a variable's name."""
+        """Return the files, and the variables among them.
+
+        Bare text is a URL, else a file, else a variable's name. Text that has a name is only ever text.
+        """
         if isinstance(items, list | tuple) and not items:
             return (), {}
         from axon_nb import prompt
@@ -81,7 +86,7 @@ class Scope:
         for at, (name, item) in enumerate(items.items() if isinstance(items, Mapping) else unnamed, 1):
             if name is None and isinstance(item, str) and item in self.names and not self._is_source(item):
                 name, item = item, self.names[item]
-            if self._is_source(item) or (name is None and isinstance(item, str)):
+            if isinstance(item, PurePath) or (name is None and isinstance(item, str)):
                 files.append(prompt.read(item, self.folder))
             else:
                 variables[name := str(name or f"data{at}")] = item

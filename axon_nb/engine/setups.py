@@ -11,18 +11,18 @@ from axon_nb.core.hashing import digest
 from axon_nb.core.turns import Entry, Json, clean
 from axon_nb.engine.agents import Agent
 from axon_nb.engine.scopes import SKILLS, Scope, listed, name_of
-from axon_nb.engine.sites import Destination
+from axon_nb.engine.viewpoint import CallViewpoint
+from axon_nb.library import finding, for_request
+from axon_nb.llm import names
 from axon_nb.llm.request import SETTINGS, check_settings
 from axon_nb.prompt.attachments import with_files
-from axon_nb.store import connect
-from axon_nb.store.ops import items as index
 
 if TYPE_CHECKING:
     from axon_nb.prompt import File
 
 MAX_SAMPLES = 64
 OPTIONS = (
-    *("thread", "branch", "after", "model", "system", "n", "fresh", "raw"),
+    *("thread", "branch", "after", "model", "system", "n", "fresh", "raw", "mentions"),
     *("agent", "attach", "tools", "allow", "variables", "schema"),
 )
 
@@ -33,7 +33,7 @@ class Setup:
 
     `model` is the one that the call or its agent names, and `stated_model` that of `%axon config`.
     `instructions` are the project's, and `standing` its approved memories and skills, as index rows.
-    `callers` are the agents that this one works for.
+    `items` are the turns of its pinned items, and `callers` the agents that this one works for.
     """
 
     scope: Scope | None = None
@@ -52,6 +52,7 @@ class Setup:
     instructions: str = ""
     standing: Sequence[Json] = ()
     callers: tuple[str, ...] = ()
+    items: tuple[str, ...] = ()
 
     @cached_property
     def identity(self) -> Json:
@@ -68,11 +69,7 @@ class Setup:
             "project": self.instructions,
         }
         if self.scope and SKILLS in self.tools:
-            from axon_nb.library import finding
-
-            skills = (
-                finding.load(self.scope.site.location, r) for r in self.standing if r["kind"] == "skill"
-            )
+            skills = (finding.load(self.scope.to.location, r) for r in self.standing if r["kind"] == "skill")
             stated["skills"] = {
                 skill.name: [skill.text, skill.entry.data.get("resources", {})] for skill in skills
             }
@@ -81,6 +78,25 @@ class Setup:
 
             stated["variables"] = {name: prompt.digest(value) for name, value in self.variables.items()}
         return {key: value for key, value in stated.items() if value}
+
+    @cached_property
+    def inputs(self) -> str:
+        """The digest of what its tools rest on: the data and code that they name, and the run's parameters."""
+        if not self.tools:
+            return ""
+        run = self.scope and self.scope.to.run
+        return digest([[self._inputs_of(tool) for tool in self.tools], run.parameters.digest if run else ""])
+
+    def _inputs_of(self, tool: Any) -> str:
+        if isinstance(tool, Agent):
+            return "" if tool.name in self.callers else self.delegated(tool).inputs
+        return "" if isinstance(tool, str) else str(tool.inputs())
+
+    @cached_property
+    def answerer(self) -> tuple[str | None, str]:
+        """The model that would answer, or None if none is chosen, and its server."""
+        chosen = self.chosen_model
+        return names.canonical(chosen) if chosen else None, names.server(chosen or "local")
 
     def _identity_of(self, tool: Any) -> Any:
         if not isinstance(tool, Agent):
@@ -121,13 +137,13 @@ class Setup:
         stated = (self.instructions, self.agent.instructions if self.agent else "", self.named.get("system"))
         return "\n\n".join(filter(None, stated)) or self.named.get("system")
 
-    @property
+    @cached_property
     def chosen_model(self) -> str | None:
         """The model that would answer, unless that is only the default."""
         return settings.get("model_override") or self.model or self.stated_model or settings.chosen("model")
 
     def with_agent(self, agent: object) -> "Setup":
-        """The call's own model and settings come before the agent's."""
+        """Return this setup as an agent runs it. The call's own model and settings come first."""
         assert self.scope is not None
         found = self.scope.agent(agent)
         scope = replace(
@@ -152,8 +168,8 @@ class Setup:
 
 
 def stated(options: Mapping[str, Any], scope: Scope | None) -> list[Setup]:
-    """One setup for each model and sample."""
-    defaults = {name: value for name, value in settings.stated.items() if name not in settings.KNOWN}
+    """Check a call's options, and return one setup for each model and sample."""
+    defaults = {name: value for name, value in settings.stated().items() if name not in settings.KNOWN}
     named = defaults | {name: value for name, value in options.items() if value is not None}
     given = {name: named.pop(name) for name in OPTIONS if name in named and name != "system"}
     check(named)
@@ -166,7 +182,7 @@ def stated(options: Mapping[str, Any], scope: Scope | None) -> list[Setup]:
     if type(samples) is not int or not 0 < samples * len(models) <= MAX_SAMPLES:
         raise UsageError(f"n must be a whole number, and one call gives 1 to {MAX_SAMPLES} answers in all.")
     plain = {name: _plain(value) for name, value in named.items()}
-    setup = Setup(scope, None, settings.stated.get("model"), plain, fresh=bool(given.get("fresh")))
+    setup = Setup(scope, None, settings.stated().get("model"), plain, fresh=bool(given.get("fresh")))
     if scope:
         files, variables = scope.attached(given.get("attach", ()))
         offered = scope.tools(given.get("tools", ()))
@@ -178,19 +194,17 @@ def stated(options: Mapping[str, Any], scope: Scope | None) -> list[Setup]:
             variables=variables | scope.variables(given.get("variables", {})),
             schema=scope.schema(given.get("schema")),
         )
-        setup = _with_project(setup, scope.site)
+        setup = _with_project(setup, CallViewpoint(scope.to))
     if "agent" in given:
         setup = setup.with_agent(given["agent"])
     return [replace(setup, model=model or setup.model, sample=n) for model in models for n in range(samples)]
 
 
-def _with_project(setup: Setup, site: Destination) -> Setup:
-    standing = connect(site.location).run(index.standing, site.project.locator, settings.author())
+def _with_project(setup: Setup, viewpoint: CallViewpoint) -> Setup:
+    standing = for_request.standing(viewpoint)
     if brief := next((row for row in standing if row["kind"] == "project"), None):
-        from axon_nb.library import for_request
-
-        instructions, pinned = for_request.brief(site, brief)
-        setup = replace(setup, instructions=instructions, pinned=tuple(pinned))
+        instructions, pinned = for_request.brief(viewpoint, brief)
+        setup = replace(setup, instructions=instructions, pinned=pinned.files, items=pinned.turns)
     return replace(setup, standing=standing)
 
 

@@ -11,7 +11,7 @@ from axon_nb import settings
 from axon_nb.core.errors import UsageError
 from axon_nb.core.tree import checked_name
 from axon_nb.core.turns import Json
-from axon_nb.engine.books import current_project
+from axon_nb.engine.host import current_project
 from axon_nb.interop import loading
 from axon_nb.interop.loading import Report
 from axon_nb.store import Store, connect, shown

@@ -12,7 +12,7 @@ from tqdm import tqdm
 from axon_nb import settings
 from axon_nb.core.errors import UsageError
 from axon_nb.core.turns import Json, clean, now, stamp
-from axon_nb.engine.books import current_project
+from axon_nb.engine.host import current_project
 from axon_nb.interop import loading, lossless
 from axon_nb.interop.loading import Report
 from axon_nb.interop.readers import apps, datasets, messages

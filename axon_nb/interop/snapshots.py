@@ -9,7 +9,7 @@ from axon_nb.core.notes import SUMMARY
 from axon_nb.core.tree import MAIN, kept_from
 from axon_nb.core.turns import Entry, Json, Turn
 from axon_nb.store import Store
-from axon_nb.store.mirror import ThreadCache
+from axon_nb.store.cache import ThreadCache
 
 
 class BranchTurns(NamedTuple):

@@ -1,7 +1,9 @@
-"""Finding an item, as the calling cell sees it: on the line that the cells above have made."""
+"""Finding an item as a call sees it: on the line that the cells above have made, with a person's later edits."""
 
-from dataclasses import replace
+from collections import defaultdict
+from collections.abc import Collection
 from enum import IntEnum
+from typing import NamedTuple, Protocol
 
 from axon_nb import settings
 from axon_nb.core.errors import UsageError, suggest
@@ -9,51 +11,104 @@ from axon_nb.core.items import KINDS, LIBRARY, Item, is_version
 from axon_nb.core.mentions import Ref
 from axon_nb.core.tree import MAIN
 from axon_nb.core.turns import Json
-from axon_nb.engine import seats, sites
-from axon_nb.engine.sites import Destination
-from axon_nb.store import connect, mirror
-from axon_nb.store.mirror import ThreadCache
+from axon_nb.store import connect
+from axon_nb.store.cache import ThreadCache, thread_cache
 from axon_nb.store.ops import items
+from axon_nb.store.projects import Project
+
+
+class Line(NamedTuple):
+    """A thread up to `tip`, on `branch`. `on_page` says that cells above have used it.
+
+    On the library's own thread, `above` and `below` are the turns that the notebook's commands have made.
+    """
+
+    thread: ThreadCache
+    tip: str | None
+    branch: str = MAIN
+    on_page: bool = False
+    above: Collection[str | None] = ()
+    below: Collection[str | None] = ()
+
+
+class Viewpoint(Protocol):
+    """Where a call stands."""
+
+    @property
+    def location(self) -> str: ...
+
+    @property
+    def project(self) -> Project: ...
+
+    def own(self) -> Line:
+        """Return the line that the call itself follows."""
+
+    def line_of(self, thread_id: str, name: str) -> Line:
+        """Return another thread of the project, as far as the call sees it."""
 
 
 class _Rank(IntEnum):
     """Of the items that have one name, the lowest is meant."""
 
     OWN = 0
-    PROJECT = 1
-    GLOBAL = 2
-    OFF_THE_LINE = 3
+    ON_THE_PAGE = 1
+    PROJECT = 2
+    GLOBAL = 3
+    OFF_THE_LINE = 4
 
 
-def site_on(site: Destination, thread_id: str, name: str, branch: str = MAIN) -> Destination:
-    """The same call's place on another thread. The library's thread follows no cells."""
-    ledgers = site.cell.book.ledgers.values() if site.cell else ()
-    label = next((ledger.label for ledger in list(ledgers) if ledger.mirror.id == thread_id), name)
-    cell = None if name == LIBRARY else site.cell
-    return replace(site, label=label, thread_id=thread_id, branch=branch, after=None, cell=cell)
+def on_line(line: Line, name: str | None = None) -> list[Item]:
+    """Return the versions of an item, or of all, that a line has. Oldest first."""
+    return loaded(line.thread, rows_on_line(line, name))
 
 
-def standing_at(site: Destination) -> tuple[ThreadCache, str | None]:
-    """A thread, and the turn that a call from here would follow."""
-    seat = seats.take(site, sites.ends(site))
-    with seat.mirror.lock:
-        place = seat.locate(site.cell.calls[site.label] if site.cell else 0)
-        stored = (id for id in (place.parent, place.anchor) if id in seat.mirror.tree.nodes)
-        return seat.mirror, next(stored, None)
+def rows_on_line(line: Line, name: str | None = None) -> list[Json]:
+    """The same, as rows of the index."""
+    by_name: dict[str, list[Json]] = defaultdict(list)
+    rows = line.thread.store.run(items.versions, line.thread.id, name)
+    with line.thread.lock:
+        tree = line.thread.tree
+        if any(row["turn_id"] not in tree.nodes for row in rows):
+            tree = line.thread.refresh()
+        for row in (row for row in rows if row["turn_id"] in tree.nodes):
+            by_name[row["name"]].append(row)
+        turns = set(tree.upwards(line.tip)) if rows else set()
+        seen = [
+            row for rows in by_name.values() for row in _until_below(line, _with_edits(line, turns, rows))
+        ]
+    return sorted(seen, key=lambda row: (row["seq"], row["pos"]))
 
 
-def on_line(thread: ThreadCache, tip: str | None, name: str | None = None) -> list[Item]:
-    """The versions of an item, or of all, that a line has. Oldest first."""
-    rows = thread.store.run(items.versions, thread.id, name)
-    with thread.lock:
-        line = set(thread.tree.upwards(tip)) if rows else set()
-    return loaded(thread, [row for row in rows if row["turn_id"] in line])
+def _with_edits(line: Line, turns: set[str], rows: list[Json]) -> list[Json]:
+    """Return one item's versions on a line, each followed by what a person made of it outside any cell.
+
+    Such an edit goes at the branch's tip, which may be below the cell that asks, or have been left since.
+    """
+    tree, seen = line.thread.tree, list[Json]()
+    tips = [tree.branches.get(branch) for branch in (line.branch, *tree.kept(line.branch))]
+    since_last_on_line: list[Json] = []
+    for at, row in enumerate(rows):
+        turn = row["turn_id"]
+        if turn in turns:
+            since_last_on_line = []
+        elif tree.nodes[turn].notebook_id or not any(tree.holds(tip, turn) for tip in tips):
+            continue
+        else:
+            base = next((old for old in reversed(rows[:at]) if tree.holds(turn, old["turn_id"])), None)
+            if (
+                base not in since_last_on_line
+                or "participant" not in loaded(line.thread, [row])[0].entry.data
+            ):
+                continue
+        seen.append(row)
+        since_last_on_line.append(row)
+    return seen
 
 
-def latest(site: Destination, name: str) -> Item | None:
-    """On the line of the site's own thread."""
-    thread, tip = standing_at(site)
-    return next(reversed(on_line(thread, tip, name)), None)
+def _until_below(line: Line, rows: list[Json]) -> list[Json]:
+    """Leave out the first version that a command below has made, and all after it."""
+    start = max((at + 1 for at, row in enumerate(rows) if row["turn_id"] in line.above), default=0)
+    return rows[: next((at for at in range(start, len(rows)) if rows[at]["turn_id"] in line.below), None)]
 
 
 def loaded(thread: ThreadCache, rows: list[Json]) -> list[Item]:
@@ -67,38 +122,38 @@ def loaded(thread: ThreadCache, rows: list[Json]) -> list[Item]:
 
 
 def load(location: str, row: Json) -> Item:
-    """The version that a row of the index stands for."""
-    thread = mirror.of(location, row["thread_id"], row["thread"])
+    """Return the version that a row of the index stands for."""
+    thread = thread_cache(location, row["thread_id"], row["thread"])
     thread.refresh()
     return loaded(thread, [row])[0]
 
 
-def versions(site: Destination, ref: Ref, rows: list[Json], for_request: bool = False) -> list[Item]:
-    """The versions of what `ref` names among `rows`: the thread's own, else the project's, else a global.
+def versions(viewpoint: Viewpoint, ref: Ref, rows: list[Json], for_request: bool = False) -> list[Item]:
+    """Return the versions of what `ref` names among `rows`: the thread's own, else the project's, else a global.
 
     A request gets nothing that is scoped to another thread, and nothing that is off the line.
     """
     rows = [row for row in rows if row["name"] == ref.name and ref.thread in (None, row["thread"])]
-    own, own_tip = standing_at(site) if rows and for_request else (None, None)
-    ranked: dict[_Rank, list[list[Item]]] = {}
+    own = viewpoint.own() if rows and for_request else None
+    ranked: dict[_Rank, list[list[Item]]] = defaultdict(list)
     for row in rows:
-        is_own = own is not None and own.id == row["thread_id"]
-        if not row["near"] or row["thread"] == LIBRARY:
-            thread = mirror.of(site.location, row["thread_id"], row["thread"])
-            tip = thread.refresh().head(MAIN)
-        elif own and is_own:
-            thread, tip = own, own_tip
+        if own and own.thread.id == row["thread_id"]:
+            line, rank = own, _Rank.OWN
+        elif row["near"]:
+            line = viewpoint.line_of(row["thread_id"], row["thread"])
+            rank = _Rank.PROJECT
         else:
-            thread, tip = standing_at(site_on(site, row["thread_id"], row["thread"]))
-        found = on_line(thread, tip, ref.name)
-        scopes = {row["scope"], *(item.scope for item in found[-1:])}
-        if for_request and not is_own and ("thread" in scopes or row["state"] in ("proposed", "archived")):
+            thread = thread_cache(viewpoint.location, row["thread_id"], row["thread"])
+            line, rank = Line(thread, thread.refresh().head(MAIN)), _Rank.GLOBAL
+        found = on_line(line, ref.name)
+        state = found[-1].entry.data.get("state") if found and row["thread"] == LIBRARY else row["state"]
+        is_private = "thread" in {row["scope"], *(item.scope for item in found[-1:])}
+        if for_request and rank != _Rank.OWN and (is_private or state in ("proposed", "archived")):
             continue
         if found:
-            rank = _Rank.PROJECT if row["near"] else _Rank.GLOBAL
-            ranked.setdefault(_Rank.OWN if is_own else rank, []).append(found)
+            ranked[_Rank.ON_THE_PAGE if rank == _Rank.PROJECT and line.on_page else rank].append(found)
         elif not for_request:
-            ranked.setdefault(_Rank.OFF_THE_LINE, []).append(on_line(thread, row["turn_id"], ref.name))
+            ranked[_Rank.OFF_THE_LINE].append(on_line(Line(line.thread, row["turn_id"]), ref.name))
     best = ranked[min(ranked)] if ranked else [[]]
     if len({found[0].thread for found in best if found}) > 1:  # else they are global, and the newest is first
         choices = ", ".join(f"{found[0].thread}/{ref.name}" for found in best[:5])
@@ -107,21 +162,23 @@ def versions(site: Destination, ref: Ref, rows: list[Json], for_request: bool = 
 
 
 def pick(found: list[Item], ref: Ref) -> Item:
+    """Return the version that `ref` names, or the latest."""
     for item in reversed(found):
         if ref.version in (None, item.version):
             return item
     raise UsageError(f"{ref.name} has no version {ref.version}. Its latest here is {found[-1].version}.")
 
 
-def candidates(site: Destination, names: list[str]) -> Json:
-    return connect(site.location).run(items.named, site.project.locator, settings.author(), names)
+def candidates(viewpoint: Viewpoint, names: list[str]) -> Json:
+    """Return the {items, threads} that have these names."""
+    return connect(viewpoint.location).run(items.named, viewpoint.project.locator, settings.author(), names)
 
 
-def required(site: Destination, ref: Ref) -> list[Item]:
-    if found := versions(site, ref, candidates(site, [ref.name])["items"]):
+def required(viewpoint: Viewpoint, ref: Ref) -> list[Item]:
+    """Return an item's versions, or raise."""
+    if found := versions(viewpoint, ref, candidates(viewpoint, [ref.name])["items"]):
         return found
-    known = connect(site.location).run(
-        items.page, site.project.locator, settings.author(), list(KINDS), "", 1000
-    )
+    asked = viewpoint.project.locator, settings.author(), list(KINDS), "", 1000
+    known = connect(viewpoint.location).run(items.page, *asked)
     hint = suggest(ref.name, (row["name"] for row in known)) or " `axon library` lists them."
     raise UsageError(f"The library has no item {str(ref)!r}.{hint}")

@@ -1,14 +1,17 @@
 """What the library puts in a request: mentioned and pinned items, project instructions and memories."""
 
 import re
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, NamedTuple
 
+from axon_nb import settings
 from axon_nb.core import mentions, tables
 from axon_nb.core.items import LIBRARY, Item
 from axon_nb.core.mentions import Ref
-from axon_nb.core.turns import Json
-from axon_nb.engine.sites import Destination
+from axon_nb.core.turns import Json, Turn
 from axon_nb.library import finding
+from axon_nb.library.finding import Viewpoint
+from axon_nb.store import connect
+from axon_nb.store.ops import items
 
 if TYPE_CHECKING:
     from axon_nb.prompt import File
@@ -16,30 +19,46 @@ if TYPE_CHECKING:
 RELEVANT = 5
 
 
-def mentioned(site: Destination, refs: list[Ref]) -> tuple[list["File"], list[str]]:
-    """A file for each name that is an item or a thread, and a notice for each that is out of reach."""
+class Brought(NamedTuple):
+    """What mentions add to a request: files, sentences that say so, and the ids of the turns they came from."""
+
+    files: tuple["File", ...] = ()
+    notices: tuple[str, ...] = ()
+    turns: tuple[str, ...] = ()
+
+
+def mentioned(viewpoint: Viewpoint, refs: list[Ref]) -> Brought:
+    """Return a file for each name that is an item or a thread. Other names stay plain text."""
     from axon_nb.prompt import read_value
 
-    known = finding.candidates(site, [ref.name for ref in refs])
-    files, notices = [], []
+    known = finding.candidates(viewpoint, [ref.name for ref in refs])
+    files, notices, turn_ids = [], [], []
     for ref in refs:
-        if found := finding.versions(site, ref, known["items"], for_request=True):
-            files.append(read_value(ref.name, _content(finding.pick(found, ref))))
-        elif ref == Ref(ref.name) and (text := _transcript(site, known["threads"].get(ref.name), ref.name)):
-            files.append(read_value(ref.name, text))
+        thread_id = known["threads"].get(ref.name) if ref == Ref(ref.name) and ref.name != LIBRARY else None
+        if found := finding.versions(viewpoint, ref, known["items"], for_request=True):
+            item = finding.pick(found, ref)
+            files.append(read_value(ref.name, _content(item)))
+            turn_ids.append(item.turn_id)
+            notices.append(f"@{ref} brought the {item.kind} {item.name}:{item.version}.")
+        elif thread_id and (turns := _conversation(viewpoint, thread_id, ref.name)):
+            files.append(read_value(ref.name, "\n\n".join(map(_transcript, turns))))
+            turn_ids += (turn.id for turn in turns)
+            notices.append(f"@{ref} brought the turns of thread {ref.name!r} ({len(turns):,}).")
         elif any(row["name"] == ref.name for row in known["items"]):
             notices.append(
-                f"@{ref} was sent as plain text: it is private to its thread, off this line, or unapproved."
+                f"@{ref} was sent as plain text: it is private to its thread, unapproved, or made below this"
+                " cell or on another line."
             )
-    return files, notices
+    return Brought(tuple(files), tuple(notices), tuple(turn_ids))
 
 
-def _transcript(site: Destination, thread_id: str | None, name: str) -> str:
-    if thread_id is None or name == LIBRARY:
-        return ""
-    thread, tip = finding.standing_at(finding.site_on(site, thread_id, name))
-    entries = (entry for turn in thread.line(tip) for entry in turn.entries if entry.text)
-    said = (entry for entry in entries if entry.kind in ("user", "assistant"))
+def _conversation(viewpoint: Viewpoint, thread_id: str, name: str) -> list[Turn]:
+    line = viewpoint.line_of(thread_id, name)
+    return [turn for turn in line.thread.line(line.tip) if _transcript(turn)]
+
+
+def _transcript(turn: Turn) -> str:
+    said = (entry for entry in turn.entries if entry.text and entry.kind in ("user", "assistant"))
     return "\n\n".join(f"{entry.data.get('participant', entry.kind)}: {entry.text}" for entry in said)
 
 
@@ -49,17 +68,29 @@ def _content(item: Item) -> str | bytes:
     return item.data if "blob" in item.entry.data else item.text or "(empty)"
 
 
-def brief(site: Destination, row: Json) -> tuple[str, list["File"]]:
-    """The project's instructions and pinned items. One that is private to another thread is left out."""
-    item = finding.load(site.location, row)
+def standing(viewpoint: Viewpoint) -> list[Json]:
+    """Return the index rows of the project's brief and the approved memories and skills, newest first."""
+    locator = viewpoint.project.locator
+    rows = connect(viewpoint.location).run(items.standing, locator, settings.author())
+    own = next((row for row in rows if row["near"]), None)
+    if not (own and (line := viewpoint.line_of(own["thread_id"], own["thread"])).below):
+        return rows
+    seen = {row["name"]: row for row in finding.rows_on_line(line)}.values()
+    used = [row for row in seen if row["kind"] == "project" or row["state"] in ("approved", "important")]
+    used = [row for row in used if row["kind"] in ("project", "memory", "skill")]
+    return sorted([*used, *(row for row in rows if not row["near"])], key=lambda row: -row["seq"])
+
+
+def brief(viewpoint: Viewpoint, row: Json) -> tuple[str, Brought]:
+    """Return the project's instructions and pinned items. One that is private to another thread is left out."""
+    item = finding.load(viewpoint.location, row)
     homes = item.entry.data.get("homes", {})
     pinned = [
         mentions.ref(name)._replace(thread=homes[name])
         for name in item.entry.data.get("pinned", ())
         if homes.get(name)
     ]
-    files, _ = mentioned(site, pinned) if pinned else ([], [])
-    return item.text, files
+    return item.text, mentioned(viewpoint, pinned) if pinned else Brought()
 
 
 def memories(standing: list[Json], agent: str, prompt: str) -> tuple[list[Json], list[Json]]:

@@ -11,24 +11,24 @@ from axon_nb.core.draft import Draft
 from axon_nb.core.errors import UsageError
 from axon_nb.core.turns import Entry, Json, Turn
 from axon_nb.library import finding
-from axon_nb.store.mirror import ThreadCache
+from axon_nb.library.finding import Line
 
 
 class LineArtifacts:
     """The artifacts of one line, and of the turn that is being written on it."""
 
-    def __init__(self, thread: ThreadCache, parent: str | None) -> None:
-        self._thread, self._parent = thread, parent
+    def __init__(self, line: Line) -> None:
+        self._line = line
         self._stored: dict[str, Entry] | None = None
 
     def all(self, draft: Draft) -> dict[str, Entry]:
         if self._stored is None:
-            self._stored = {item.name: item.entry for item in finding.on_line(self._thread, self._parent)}
+            self._stored = {item.name: item.entry for item in finding.on_line(self._line)}
         return self._stored | items.latest([Turn(draft.entries)])
 
     def put(self, draft: Draft, name: str, kind: str, content: str | bytes, **more: Any) -> str:
         before = self.all(draft).get(name)
-        if before is None and self._thread.meta.keys() & {"session", "parent"}:
+        if before is None and self._line.thread.meta.keys() & {"session", "parent"}:
             more["scope"] = "thread"  # a session's are its user's, and a delegate's are copied to its caller
         entry, blobs = items.written(name, kind, content, draft.model or "", before, **more)
         if before and (before.text, before.data.get("blob")) == (entry.text, entry.data.get("blob")):

@@ -59,7 +59,7 @@ def item(found: "Item", against: "Item | None" = None) -> "Json":
     from axon_nb import settings
     from axon_nb.api.browser import Browser
     from axon_nb.api.library_browser import key
-    from axon_nb.engine.books import current_project
+    from axon_nb.engine.host import current_project
     from axon_nb.views import artifacts, changes, page
 
     browser, still = Browser(settings.store()), artifacts.shown(found)

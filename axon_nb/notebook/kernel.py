@@ -1,76 +1,133 @@
-"""Ties calls to the running cell: where they stand, and where their output goes."""
+"""Ties calls to the running cell: which page they are on, and where their output goes."""
 
-import os
 import threading
-from collections import Counter, deque
+from collections import OrderedDict
+from contextlib import suppress
 from functools import cache
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, NamedTuple
+from typing import TYPE_CHECKING, Any
 
+from axon_nb import settings
 from axon_nb.core.errors import AxonError
+from axon_nb.core.hashing import source_hash
 from axon_nb.core.turns import Json
-from axon_nb.engine.books import Cell, host
-from axon_nb.notebook.frontends.positions import Reader
+from axon_nb.engine.host import host
+from axon_nb.engine.notebooks import CellRun, Parameters
+from axon_nb.notebook import formatters, parameters, saved_file
+from axon_nb.notebook.frontends.base import OpenNotebooks
+from axon_nb.notebook.frontends.editor import Editor
+from axon_nb.notebook.frontends.headless import Headless
+from axon_nb.notebook.frontends.lab import Lab
 from axon_nb.notebook.scrollback import Scrollback
+from axon_nb.store import connect
+from axon_nb.store.ops import threads
 
 if TYPE_CHECKING:
     from IPython.core.interactiveshell import InteractiveShell
 
+    from axon_nb.engine.activity import Activity
     from axon_nb.notebook.outputs import CallsLine
 
 REMEMBERED = 100
 """How many past executions a background task can still make calls for."""
 
 
-class _Execution(NamedTuple):
-    cell: Cell
-    line: "CallsLine"
+class _Execution:
+    """One execute request: its cell's run, and the line of output that its Python calls share."""
+
+    def __init__(self, run: CellRun) -> None:
+        self.run, self.ended = run, False
+        self.line: CallsLine | None = None
+        run.watch = self.watch
+
+    def watch(self) -> "Activity":
+        if self.line is None:
+            from axon_nb.notebook.outputs import CallsLine
+
+            self.line = CallsLine(live=not self.run.headless)
+            if self.ended:  # a task that starts after its cell
+                self.line.show(ended=True)
+        return self.line.watch()
 
 
 class Kernel:
     def __init__(self, shell: Any) -> None:
-        self._shell, self._pid = shell, os.getpid()
-        self._reader = Reader(Path(shell.starting_dir), shell.user_ns)
+        self._shell = shell
+        self._notebooks = notebooks = OpenNotebooks(Path(shell.starting_dir), shell.user_ns)
+        self._lab, self._editor, self._headless = Lab(notebooks), Editor(notebooks), Headless(notebooks)
         self._lock = threading.RLock()
-        self._running: dict[str, _Execution] = {}
-        self._ended: deque[str] = deque(maxlen=REMEMBERED)
+        self._executions: OrderedDict[str, _Execution] = OrderedDict()
+        self._parameters = ""  # the text of the cell that set them
+        self.folder = notebooks.folder
+        for code in shell.history_manager.input_hist_raw:
+            self._note_parameters(code)
         shell.display_pub.register_hook(self._see)
-        if request := self._request():
-            self._reader.preload(request)
 
     def _request(self) -> Json | None:
-        """The execute request being served. A widget's callback and a forked child have none."""
+        """Return the execute request that is being served. A widget's callback has none."""
         request: Json = self._shell.get_parent() or {}
-        return request if os.getpid() == self._pid and request.get("msg_type") == "execute_request" else None
+        return request if request.get("msg_type") == "execute_request" else None
 
-    def cell(self) -> Cell | None:
+    def cell_run(self) -> CellRun | None:
+        execution = self._execution()
+        return execution.run if execution else None
+
+    def _execution(self) -> _Execution | None:
         if not (request := self._request()):
             return None
         with self._lock:
-            if request["msg_id"] not in self._running:
-                from axon_nb.notebook.outputs import CallsLine
+            if request["msg_id"] not in self._executions:
+                self._executions[request["msg_id"]] = _Execution(self._start(request))
+                if len(self._executions) > REMEMBERED:
+                    self._executions.popitem(last=False)
+            return self._executions[request["msg_id"]]
 
-                cell = self._reader.cell(request)
-                cell.book.finished.pop(cell.id, None)
-                line = CallsLine(live=not cell.headless)
-                cell.watch = line.watch
-                if request["msg_id"] in self._ended:  # a task that starts after its cell
-                    line.show(ended=True)
-                self._running[request["msg_id"]] = _Execution(cell, line)
-                if len(self._running) > REMEMBERED:
-                    del self._running[next(iter(self._running))]
-            return self._running[request["msg_id"]].cell
+    def _start(self, request: Json) -> CellRun:
+        """Each front end tells a different part of the page. Nothing after this knows which it is."""
+        metadata, code = request["metadata"], request["content"]["code"]
+        cell_id, sent, notebooks = str(metadata.get("cellId") or ""), metadata.get("axon"), self._notebooks
+        run = self._lab.start(sent, cell_id, source_hash(code)) if cell_id and sent else None
+        if run is None and cell_id:
+            path = self._lab.path(sent) if sent else notebooks.stated_path() or notebooks.session_path()
+            run = self._editor.start(
+                path, cell_id, saved_file.cell_of(code), metadata.get("deletedCells") or ()
+            )
+        run = run or self._headless.start(saved_file.cell_of(code))
+        self._note_parameters(code)
+        if self._parameters:
+            saved = notebooks.at(run.notebook.path).saved.parameters
+            digest = parameters.digest_of(self._parameters) or ""
+            run.parameters = Parameters(digest, run.headless and digest != saved)
+        self.folder = run.notebook.folder
+        return run
+
+    def _note_parameters(self, code: str) -> None:
+        if parameters.digest_of(code):
+            self._parameters = code
+
+    def prepare_store(self) -> None:
+        """Start on the store now, in the background, so that it is ready for the first call.
+
+        It also takes the notebook's recordings, before Run All and autosave clear them.
+        """
+
+        def prepare(run: CellRun, location: str) -> None:
+            with suppress(AxonError):  # the first call tries again, and reports it
+                if any(run.notebook.recordings):
+                    run.notebook.in_store(location, run.notebook.project)
+                elif "://" not in location and Path(location).is_file():
+                    connect(location).run(threads.listing, "")
+
+        request = self._request()
+        with suppress(AxonError):  # a runner's first cell may go on to set the store
+            if request and (run := self.cell_run()):
+                threading.Thread(target=prepare, args=(run, settings.store()), daemon=True).start()
 
     def _see(self, message: Json) -> Json:
-        running = self._running.get(message["parent_header"].get("msg_id"))
-        if running and message["header"]["msg_type"] == "clear_output":
-            running.line.cleared()
+        execution = self._executions.get(message["parent_header"].get("msg_id"))
+        if execution and execution.line and message["header"]["msg_type"] == "clear_output":
+            execution.line.cleared()
         return message
-
-    def folder(self) -> Path | None:
-        """The notebook's folder, whatever the working directory is by now."""
-        cell = self.cell()
-        return cell.book.folder if cell else self._reader.folder
 
     def interactive(self) -> bool:
         request = self._request()
@@ -81,28 +138,25 @@ class Kernel:
         request = self._request()
         if not request or (result and result.info.raw_cell != request["content"]["code"]):
             return
-        running = self._running.get(request["msg_id"])
-        self._ended.append(request["msg_id"])
-        for each in list(self._running.values()):
-            each.line.show(ended=each is running)
-        if not (result and result.success):
-            return
-        if cell := running.cell if running else self._without_calls(request):
-            from axon_nb.engine import ledger
+        try:
+            if execution := self._execution():
+                self._end(execution, succeeded=bool(result and result.success))
+        except AxonError as error:  # the cell's own work is done and saved
+            self._shell.showtraceback((type(error), error, None))
 
-            try:
-                ledger.finish(cell)
-            except AxonError as error:  # the cell's own work is done and saved
-                self._shell.showtraceback((type(error), error, None))
+    def _end(self, execution: _Execution, succeeded: bool) -> None:
+        run, execution.ended = execution.run, True
+        if not succeeded and (lost := run.lose_answers()):
+            from axon_nb.notebook.outputs import show_lost
 
-    def _without_calls(self, request: Json) -> Cell | None:
-        """Note that a cell made no call, and return it if it made some before."""
-        if not (cell_id := self._reader.saved_id(request)):
-            return None
-        for book in self._reader.books:
-            book.finished[cell_id] = Counter()
-        ledgers = (ledger for book in self._reader.books for ledger in book.ledgers.values())
-        return self.cell() if any(ledger.has_calls(cell_id) for ledger in ledgers) else None
+            show_lost(lost)
+        for each in list(self._executions.values()):
+            if each.line:
+                each.line.show(ended=each is execution)
+        if succeeded and (run.threads or run.shown.calls):
+            from axon_nb.engine import cell_end
+
+            cell_end.finish(run)
 
 
 @cache
@@ -112,13 +166,17 @@ def scrollback(shell: "InteractiveShell") -> Scrollback:
 
 @cache
 def install(shell: "InteractiveShell") -> None:
-    """In a terminal there are no cells, and calls go at the head."""
+    """Link this process's calls to a shell. In a terminal there are no cells, and calls go at the head."""
     scrollback(shell)
-    host.names = lambda: shell.user_ns
+    link = host()
+    link.names = lambda: shell.user_ns
     if hasattr(shell, "kernel"):
         kernel = Kernel(shell)
-        host.cell, host.interactive, host.folder = kernel.cell, kernel.interactive, kernel.folder
+        link.cell_run, link.interactive, link.folder = (
+            kernel.cell_run,
+            kernel.interactive,
+            lambda: kernel.folder,
+        )
         shell.events.register("post_run_cell", kernel.finish)
-    from axon_nb.notebook import formatters
-
+        kernel.prepare_store()
     formatters.register(shell)

@@ -11,7 +11,8 @@ from axon_nb.core.errors import ErasedError, UsageError
 from axon_nb.core.hashing import without_fresh
 from axon_nb.core.results import Result
 from axon_nb.engine.activity import Activity, on_stderr
-from axon_nb.engine.books import host
+from axon_nb.engine.host import host
+from axon_nb.engine.notebooks import CellRun
 from axon_nb.notebook import kernel, lines
 
 if TYPE_CHECKING:
@@ -79,7 +80,7 @@ def run(shell: "InteractiveShell", line: str, body: str, before: str = "") -> No
     """`before` is text that goes ahead of the prompt, as it is."""
     from axon_nb.api.root import axon
     from axon_nb.core.templates import Template
-    from axon_nb.engine import pipeline, questions
+    from axon_nb.engine import pipeline, requests
 
     options = lines.typed(lines.options(line, lines.FLAGS))
     own = ("into", "format", "raw", "quiet", "above", "notes")
@@ -88,25 +89,29 @@ def run(shell: "InteractiveShell", line: str, body: str, before: str = "") -> No
         raise UsageError(f"into={into} is not a variable's name. Give one such as into=answer.")
     if form not in (None, "code", "markdown") or (form == "code" and "schema" in options):
         raise UsageError("format is markdown or code, and code does not go with schema.")
-    text, cell = body.strip("\r\n").rstrip(), host.cell()
+    text, cell = body.strip("\r\n").rstrip(), host().cell_run()
     single = lines.is_single(options)
     activity = Activity() if cell else on_stderr()
     if is_notes:
-        site = axon.site(options, activity)
+        to = axon.destination(options, activity)
         if options:
             raise UsageError(f"--notes calls no model, so it takes no {next(iter(options))}.")
-        work = pipeline.ask(site, [questions.noted("document", text)])
+        work = pipeline.ask(to, [requests.note("document", text)])
     else:
-        questions.checked(text)
+        requests.checked(text)
         source = "" if before else f"%%axon {without_fresh(' ' + line).strip()}".rstrip() + f"\n{text}"
         if above:
-            order = None if not cell or cell.headless or not cell.exact else cell.above
+            order = (
+                [each.id for each in cell.cells[: cell.index]]
+                if cell and cell.is_whole and not cell.headless
+                else None
+            )
             before = f"The notebook so far:\n\n{kernel.scrollback(shell).above(order)}\n\n{before}"
         prompt = Template(text, raw=bool(raw), before=before, after=AS_CODE if form == "code" else "")
-        _, work = axon.start(prompt, options | {"raw": raw}, activity, source)
+        _, work = axon.start(prompt, options | {"mentions": not raw}, activity, source)
     try:
         if cell:
-            result = _in_cell(work, activity, bool(quiet), live=not cell.headless)
+            result = _in_cell(work, activity, bool(quiet), cell)
         else:
             from axon_nb.notebook import terminal
 
@@ -122,7 +127,7 @@ def run(shell: "InteractiveShell", line: str, body: str, before: str = "") -> No
             shell.set_next_input(result.code)
 
 
-def _in_cell(work: Coroutine[Any, Any, Result], activity: Activity, quiet: bool, live: bool) -> Result:
+def _in_cell(work: Coroutine[Any, Any, Result], activity: Activity, quiet: bool, run: CellRun) -> Result:
     from axon_nb.engine import loop
     from axon_nb.notebook import outputs
     from axon_nb.views import page, turn
@@ -137,7 +142,7 @@ def _in_cell(work: Coroutine[Any, Any, Result], activity: Activity, quiet: bool,
     def draw() -> None:
         nonlocal shown
         state = changes + len(activity.drafts)
-        if live and activity.drafts and state != shown and output.wait <= 0:
+        if not run.headless and activity.drafts and state != shown and output.wait <= 0:
             shown = state
             output.show(view.bundle(activity.drafts))
 
@@ -147,10 +152,13 @@ def _in_cell(work: Coroutine[Any, Any, Result], activity: Activity, quiet: bool,
     except KeyboardInterrupt:
         raise Interrupted("The turn was stopped. What had arrived is kept, off the branch.") from None
     finally:
+        if outputs.is_captured():  # the page must still hold the call
+            kept = run.watch()
+            kept.results, kept.recordings, kept.done = activity.results, activity.recordings, True
         if results := activity.results:
             output.show_finished(turn.answer(results[0], total=outputs.total(), quiet=quiet), [activity])
-        elif shown:
-            output.show(page.bundle("", ""))
+        elif shown or activity.recordings:
+            output.show_finished(page.bundle("", ""), [activity])
 
 
 class Interrupted(KeyboardInterrupt):

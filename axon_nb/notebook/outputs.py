@@ -11,6 +11,7 @@ from IPython.core.getipython import get_ipython
 from IPython.display import DisplayHandle
 
 from axon_nb.core import recordings
+from axon_nb.core.calls import Call
 from axon_nb.core.recordings import Recording
 from axon_nb.core.turns import Entry, Json
 from axon_nb.engine.activity import Activity
@@ -75,7 +76,7 @@ def total() -> float | None:
 
 
 def as_shown(recording: Recording) -> Recording:
-    """A notebook holds a tool's text only as far as its reader can see it."""
+    """Return a recording with its tools' text cut to what the output shows."""
 
     def shown(entry: Entry) -> Entry:
         is_clipped = entry.kind in ("tool_call", "tool_result")
@@ -84,6 +85,15 @@ def as_shown(recording: Recording) -> Recording:
     if recording.turn is None:
         return recording
     return replace(recording, turn=replace(recording.turn, entries=tuple(map(shown, recording.turn.entries))))
+
+
+def show_lost(calls: Sequence[Call]) -> None:
+    """Add the output that keeps a failed cell's earlier answers from passing for no answer at all."""
+    is_needed = any(call.is_context for call in calls)
+    text = "This cell no longer has its answer, so cells below that follow it ask nothing until it has run."
+    Output().show(
+        quiet(text if is_needed else "") | {recordings.MIME: recordings.pack(map(Recording, calls))}
+    )
 
 
 class CallsLine:
@@ -124,8 +134,8 @@ class CallsLine:
             self._timer = None
             if self._ended:  # a task that the cell left running
                 self._context.run(self._finished, self._activities)
-            elif not _is_captured():
-                self._context.run(self._output.show, _quiet(self._progress()))
+            elif not is_captured():
+                self._context.run(self._output.show, quiet(self._progress()))
 
     def _progress(self) -> str:
         """A loop may make thousands of calls, so only their count is drawn meanwhile."""
@@ -149,16 +159,19 @@ class CallsLine:
     def _finished(self, activities: list[Activity]) -> None:
         if results := [result for activity in activities for result in activity.results]:
             self._output.show_finished(turn.calls(results, total=total()), activities)
-        elif any(activity.recordings for activity in activities):
-            self._output.show_finished(_quiet("axon: the cells below go on from here"), activities)
+        elif calls := [recording.call for activity in activities for recording in activity.recordings]:
+            marks = [call for call in calls if call.kind == "mark"]
+            said = ["axon: the cells below go on from here."] if marks else []
+            said += (call.continues.sentence() for call in marks if call.continues)
+            self._output.show_finished(quiet(" ".join(dict.fromkeys(said))), activities)
         elif self._output.is_shown:
-            self._output.show(_quiet(""))
+            self._output.show(quiet(""))
 
 
-def _is_captured() -> bool:
+def is_captured() -> bool:
     """`%%capture` replaces the kernel's publisher with one that has no hooks."""
     return not hasattr(getattr(get_ipython(), "display_pub", None), "register_hook")
 
 
-def _quiet(text: str) -> Json:
+def quiet(text: str) -> Json:
     return dict(page.bundle(text, f"<div>{page.small(text)}</div>"))

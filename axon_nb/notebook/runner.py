@@ -21,9 +21,9 @@ from traitlets.config import Config
 
 from axon_nb import settings
 from axon_nb.core.errors import AxonError, UsageError, suggest
-from axon_nb.core.hashing import digest
 from axon_nb.core.recordings import VERSION
 from axon_nb.notebook import lines, saved_file
+from axon_nb.notebook.parameters import HEADING, side_file_key
 from axon_nb.views import words
 
 INJECTED = "injected-parameters"
@@ -39,7 +39,9 @@ def load(path: Path, parameters: Mapping[str, str]) -> NotebookNode:
         cause = f"{error!s:.80}"
         raise UsageError(f"{path} cannot be read as a notebook ({cause}). Give an .ipynb file.") from None
     if parameters:
-        injected = nbformat.v4.new_code_cell("\n".join(map(_assignment, parameters, parameters.values())))
+        injected = nbformat.v4.new_code_cell(
+            HEADING + "\n".join(map(_assignment, parameters, parameters.values()))
+        )
         injected.metadata.tags = [INJECTED]
         if notebook.nbformat_minor < 5:
             del injected["id"]
@@ -118,7 +120,7 @@ def errors(notebook: NotebookNode, expected: bool = True) -> Iterator[str]:
         for output in cell.get("outputs", ()):
             if output.output_type != "error":
                 continue
-            if output.ename == "ReplayMiss":
+            if output.ename in ("NoRecordedAnswer", "StaleContext"):
                 yield output.evalue if expected else output.evalue.splitlines()[0]
             elif expected or "raises-exception" not in _tags(cell):
                 yield f"{name} failed with {output.ename}: {output.evalue}"
@@ -142,9 +144,7 @@ def save(notebook: NotebookNode, path: Path, no_input: bool) -> None:
 
 
 def run_key(notebook: NotebookNode) -> str:
-    """Tells parameter sets apart without spelling out their values."""
-    injected = (cell.source for cell in notebook.cells if INJECTED in _tags(cell))
-    return digest(sorted(line for source in injected for line in source.splitlines()))[:8]
+    return side_file_key("\n".join(cell.source for cell in notebook.cells if INJECTED in _tags(cell)))
 
 
 def record(path: Path, notebook: NotebookNode) -> int:
@@ -152,6 +152,7 @@ def record(path: Path, notebook: NotebookNode) -> int:
     run = run_key(notebook)
     kept: list[Any] = [line for line, _ in saved_file.side_lines(path) if line.get("run") != run]
     calls = [call for cell in notebook.cells for pack in saved_file.packs(cell) for call in pack["calls"]]
+    calls = [call for call in calls if call["kind"] != "command"]  # they name turns of this store alone
     kept += [{"version": VERSION, "run": run, "calls": [call]} for call in calls]
     kept.sort(key=lambda line: str(line.get("run")))
     saved_file.write_whole(

@@ -4,36 +4,53 @@ import json
 import os
 from collections.abc import Iterator
 from contextlib import suppress
-from dataclasses import dataclass, field, replace
-from datetime import UTC, datetime
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
 from axon_nb.core import recordings
 from axon_nb.core.errors import UsageError
 from axon_nb.core.hashing import source_hash
+from axon_nb.core.page import Cell
 from axon_nb.core.recordings import MIME, Recording
-from axon_nb.core.turns import Json, now, stamp
+from axon_nb.core.tree import MAIN
+from axon_nb.core.turns import Json
+from axon_nb.engine.notebooks import Notebook
+from axon_nb.notebook import lines, parameters
 
 RUN = "AXON_RUN"
-"""The variable in which `axon run` gives the kernel the digest of its parameters."""
+"""The variable in which `axon run` gives the kernel the key of its parameters."""
 MAX_BYTES = 2**30
 _UNREADABLE = (OSError, ValueError, RecursionError)
 
 
 @dataclass
 class Saved:
-    """`cells` are the code cells' ids and source hashes; `numbers` count from 1 among all cells."""
+    """`cells` are the code cells. Before format 4.5 a cell had no id, and it is known here by its number.
 
-    cells: list[tuple[str, str]] = field(default_factory=list)
-    numbers: dict[str, int] = field(default_factory=dict)
+    `rows` has the rows of `map` that each cell shows, and `parameters` is the digest of an injected cell.
+    """
+
+    cells: list[Cell] = field(default_factory=list)
+    rows: dict[str, list[str]] = field(default_factory=dict)
     recordings: list[Recording] = field(default_factory=list)
     damage: dict[str, str] = field(default_factory=dict)
+    parameters: str = ""
 
-    @property
-    def lacks_ids(self) -> bool:
-        """Before format 4.5 a cell had no id, and it is known here by its number."""
-        return any(cell.startswith("#") for cell, _ in self.cells[:1])
+    def give_to(self, notebook: Notebook) -> None:
+        notebook.saved_cells, notebook.damage = self.cells, self.damage
+        notebook.add(self.recordings)
+
+
+def cell_of(code: str) -> Cell:
+    """Return a cell that has this text, and no id or outputs."""
+    first = code.lstrip().partition("\n")[0].split(None, 1)
+    asks = None
+    if first[:1] == ["%%axon"]:
+        with suppress(UsageError):
+            options = lines.options("".join(first[1:]), lines.FLAGS)
+            asks = options.get("thread", ""), options.get("branch", MAIN)
+    return Cell("", source_hash(code) if first else "", asks=asks)
 
 
 def side_file(notebook: Path) -> Path:
@@ -41,37 +58,38 @@ def side_file(notebook: Path) -> Path:
 
 
 def signature(notebook: Path) -> list[tuple[int, int]]:
-    """Changes when either file does."""
+    """Return a value that changes when either file does."""
     stats = (path.stat() for path in (notebook, side_file(notebook)) if path.is_file())
     return [(stat.st_mtime_ns, stat.st_size) for stat in stats]
 
 
 def read(notebook: Path) -> Saved:
-    """A notebook that is missing or is kept as text, as with jupytext and Quarto, has only its side file.
-
-    A recording is as recent as its file: what a checkout or a pull has just put there is what the user sees.
-    """
+    """Read both files. A notebook that is missing, or kept as text as with jupytext, has only its side file."""
     saved = Saved()
     try:
-        cells, time = _cells(notebook), _changed(notebook)
+        cells = _cells(notebook)
     except (*_UNREADABLE, KeyError, TypeError):
-        cells, time = [], ""
+        cells = []
         problem = f"{notebook.name} is not a valid notebook, so its recordings cannot be read"
         saved.damage[""] = _remedied(problem)
     for number, cell in enumerate(cells, 1):
         if cell.get("cell_type") != "code":
             continue
-        cell_id = str(cell.get("id") or f"#{number}")
-        saved.cells.append((cell_id, source_hash(_source(cell))))
-        saved.numbers[cell_id] = number
+        cell_id, code, found = str(cell.get("id") or f"#{number}"), _source(cell), []
         try:
-            found = [r for data in packs(cell) for r in recordings.unpack(data, cell_id)]
-            saved.recordings += [replace(r, call=r.call._replace(time=time)) for r in found]
+            found = [r for data in packs(cell) for r in recordings.unpack(data)]
         except UsageError as error:
             saved.damage[cell_id] = _remedied(f"The recording in cell {number} of {notebook.name} {error}")
-    first_with_source = {source: cell for cell, source in reversed(saved.cells)}
+        calls = tuple(r.call for r in found if not r.is_row)
+        cleared = not cell.get("outputs") and cell.get("execution_count") is None
+        saved.cells.append(
+            cell_of(code)._replace(id=cell_id, calls=calls, cleared=cleared, name=f"Cell {number}")
+        )
+        saved.rows[cell_id] = [r.key for r in found if r.is_row]
+        saved.recordings += found
+        saved.parameters = parameters.digest_of(code) or saved.parameters
     try:
-        saved.recordings += _side_recordings(notebook, first_with_source)
+        saved.recordings += (r for _, found in side_lines(notebook) for r in found)
     except UsageError as error:
         saved.damage[""] = str(error)
     return saved
@@ -82,22 +100,6 @@ def _source(cell: Json) -> str:
     return "".join(map(str, source)) if isinstance(source, list) else str(source)
 
 
-def _side_recordings(notebook: Path, cells: dict[str, str]) -> Iterator[Recording]:
-    """Cell ids change when outputs are stripped, so they go by text. This run's parameters come first."""
-    lines, run = list(side_lines(notebook)), os.environ.get(RUN)
-    time = _changed(side_file(notebook))
-    for line, found in lines:
-        if run is not None:
-            time = stamp(now()) if line.get("run") == run else ""
-        yield from (
-            replace(r, call=r.call._replace(cell=cells.get(r.call.source, ""), time=time)) for r in found
-        )
-
-
-def _changed(path: Path) -> str:
-    return stamp(min(now(), datetime.fromtimestamp(path.stat().st_mtime, UTC))) if path.exists() else ""
-
-
 def packs(cell: Json) -> Iterator[Any]:
     outputs = cell.get("outputs")
     for output in outputs if isinstance(outputs, list) else ():
@@ -106,16 +108,18 @@ def packs(cell: Json) -> Iterator[Any]:
 
 
 def side_lines(notebook: Path) -> Iterator[tuple[Json, list[Recording]]]:
-    path = side_file(notebook)
+    """Yield each line of the side file, with its recordings."""
+    path, run = side_file(notebook), os.environ.get(RUN) or parameters.side_file_key("")
     try:
-        lines = _text(path).split("\n") if path.exists() else []
+        texts = _text(path).split("\n") if path.exists() else []
     except _UNREADABLE as error:
         raise UsageError(_remedied(f"{path.name} cannot be read ({error})")) from None
-    for number, line in enumerate(lines, 1):
+    for number, line in enumerate(texts, 1):
         try:
             if line.strip():
                 data = json.loads(line)
-                yield data, recordings.unpack(data, headless=True)
+                is_this_run = isinstance(data, dict) and data.get("run") == run
+                yield data, recordings.unpack(data, "side" if is_this_run else "other run")
         except (UsageError, *_UNREADABLE) as error:
             cause = error if isinstance(error, UsageError) else "is not JSON"
             raise UsageError(_remedied(f"The recording on line {number} of {path.name} {cause}")) from None

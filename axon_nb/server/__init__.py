@@ -57,7 +57,7 @@ class Handler(APIHandler):
 
 
 class ViewHandler(Handler):
-    """A view only reads. It is a POST so that what the user types stays out of the server's log."""
+    """A POST that only reads, so that what the user types stays out of the server's log."""
 
     _track_activity = False  # or polling would keep an idle server from being culled
 
@@ -69,5 +69,5 @@ class ViewHandler(Handler):
 
 def _load_jupyter_server_extension(app: ServerApp) -> None:
     base = re.escape(url_path_join(app.base_url, "axon/api"))
-    routes = [(f"{base}/(view)", ViewHandler), (f"{base}/([a-z]+)", Handler)]
+    routes = [(f"{base}/(view|marks)", ViewHandler), (f"{base}/([a-z]+)", Handler)]
     app.web_app.add_handlers(".*$", routes)  # type: ignore[no-untyped-call]

@@ -7,12 +7,14 @@ from pathlib import Path
 from typing import Any
 
 from axon_nb import settings
-from axon_nb.api.alternatives import Alternatives
+from axon_nb.api.alternatives import Alternatives, marks
 from axon_nb.api.browser import PAGE, Browser
 from axon_nb.core.errors import UsageError
+from axon_nb.core.recordings import MALFORMED
 from axon_nb.core.turns import Json
-from axon_nb.engine.books import Book
+from axon_nb.engine.notebooks import Notebook
 from axon_nb.notebook import saved_file
+from axon_nb.notebook.frontends import lab
 from axon_nb.store import projects
 from axon_nb.views import live, turn
 from axon_nb.views.live.compare import compared
@@ -44,8 +46,9 @@ class Server:
         return projects.containing(path if path.is_dir() else path.parent)
 
     def alternatives(self, given: Json) -> Alternatives:
-        """The notebook may have been renamed since Lab asked."""
-        return Alternatives(self.browser.location, self.path(given, exists=False), text(given, "cell"))
+        """Return a cell's answers. The notebook may have been renamed since Lab asked."""
+        path = self.path(given, exists=False)
+        return Alternatives(self.browser.location, Notebook(path, path.parent), text(given, "cell"))
 
 
 def _number(given: Json, key: str, default: int) -> int:
@@ -106,12 +109,22 @@ def _alternatives(server: Server, given: Json) -> Json:
 def _opened(server: Server, given: Json) -> Json:
     """Save a notebook's recordings, before Run All clears them. One that has none starts no store."""
     path = server.path(given)
-    saved, book = saved_file.read(path), Book(path, path.parent)
+    saved, notebook = saved_file.read(path), Notebook(path, path.parent)
     if saved.recordings:
-        book.cells = saved.cells
-        book.add(saved.recordings)
-        book.open(server.browser.location, book.project)
+        saved.give_to(notebook)
+        notebook.in_store(server.browser.location, notebook.project)
     return {"recordings": len(saved.recordings), "problems": list(saved.damage.values())}
+
+
+def _marks(server: Server, given: Json) -> Json:
+    path = server.path(given, exists=False)
+    try:
+        cells = [lab.read_cell(cell)[0] for cell in given["cells"]]
+    except (*MALFORMED, IndexError, RecursionError):
+        raise UsageError("`cells` must be the notebook's code cells, as the extension sends them.") from None
+    notebook = Notebook(path, path.parent, keeps_recordings=False)
+    saved_file.read(path).give_to(notebook)
+    return {"stale": marks(server.browser.location, notebook, cells)}
 
 
 READS: dict[str, Callable[[Server, Json], Any]] = {
@@ -123,6 +136,7 @@ READS: dict[str, Callable[[Server, Json], Any]] = {
     "search": lambda server, given: server.browser.search(text(given, "text"), _number(given, "limit", 50)),
     "cells": _cells,
     "alternatives": _alternatives,
+    "marks": _marks,
     "view": lambda server, given: live.render(server.context, given),
 }
 WRITES: dict[str, Callable[[Server, Json], Any]] = {

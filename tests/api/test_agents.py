@@ -7,13 +7,7 @@ import pytest
 
 from axon_nb import Agent, axon
 from axon_nb.core.errors import UsageError
-from axon_nb.engine import agents
 from tests.support.servers import Reply
-
-
-@pytest.fixture(autouse=True)
-def _no_agents(monkeypatch):
-    monkeypatch.setattr(agents, "_defined", {})
 
 
 def test_a_thread_stays_with_its_agent_and_sees_changes(model, store):

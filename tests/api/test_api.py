@@ -9,7 +9,7 @@ import pytest
 from axon_nb import axon, settings
 from axon_nb.core.errors import ModelError, StoreError, UsageError
 from axon_nb.core.turns import Entry, Turn
-from axon_nb.store.mirror import ThreadCache
+from axon_nb.store.cache import ThreadCache
 from tests.support.servers import Reply
 from tests.support.stores import wait_until
 
@@ -87,7 +87,7 @@ def test_a_head_that_moved_keeps_both_turns(model, store):
 
 
 def test_a_commit_sent_twice(store):
-    mirror, turn = axon.thread("t").mirror, Turn((Entry("user", "once"),))
+    mirror, turn = axon.thread("t").cache, Turn((Entry("user", "once"),))
     assert mirror.commit(turn, "main") == mirror.commit(turn, "main")
     with pytest.raises(StoreError, match="other content"):
         mirror.commit(Turn((Entry("user", "other"),), id=turn.id), "main")
@@ -119,7 +119,7 @@ def test_unfinished_turns_are_kept_off_the_branch(model):
     asyncio.run(leave_early())
     thread.request_sync("next")
     assert users(model) == ["next"]
-    turns = thread.mirror.turns(list(thread.mirror.refresh().nodes))
+    turns = thread.cache.turns(list(thread.cache.refresh().nodes))
     assert [(t.status, t.text) for t in turns[:2]] == [("failed", "part"), ("interrupted", "half")]
     with pytest.raises(UsageError, match="unfinished"):
         thread.select(turns[0])

@@ -18,7 +18,7 @@ def lines(thread):
 
 def test_fork_copies_nothing(thread):
     fork = thread.fork("alt", at=thread.turns[0])
-    assert len(thread.mirror.refresh().nodes) == 3
+    assert len(thread.cache.refresh().nodes) == 3
     fork.append("X")
     thread.fork("alt", at=thread.turns[0])
     fork.fork("deeper").append("Y")

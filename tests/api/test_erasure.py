@@ -98,6 +98,6 @@ def test_deletion_sticks_until_a_cell_is_edited(uncompressed, model, notebook):
 def test_a_redacted_row_is_not_sent_again(model):
     thread = axon.thread("t")
     thread.map_sync("{{row}}", ["a", SECRET], concurrency=1)
-    thread.redact(list(thread.mirror.refresh().nodes)[1])
+    thread.redact(list(thread.cache.refresh().nodes)[1])
     assert "redacted" in thread.map_sync("{{row}}", ["a", SECRET]).error[1]
     assert len(model.requests) == 2

@@ -11,7 +11,7 @@ from hypothesis import strategies as st
 from axon_nb import axon
 from axon_nb.core.hashing import source_hash
 from axon_nb.engine import ledger
-from axon_nb.engine.books import Book, Cell, host
+from axon_nb.engine.host import Book, Cell, host
 
 fresh = itertools.count()
 place = st.integers(0, 5)

@@ -108,7 +108,7 @@ def rows():
 
     last, costly = None, '"<語' * 70_000  # each takes several bytes as markup
     for _ in range(PAGE + 1):
-        last = huge.mirror.commit(stores.turn(costly, costly, last), "main")[0].turn_id
+        last = huge.cache.add(stores.turn(costly, costly, last), "main")[0].turn_id
     yield Row(
         "sent for turns of 420,000 characters, one open",
         sent(browser, huge, open=last),

@@ -89,12 +89,12 @@ def converse(thread):
             exchange(statement, "Noted.")
             if at % 3 == 1:
                 exchange(*next(filler))
-        while not compaction.is_full(recall.recall(thread.mirror, thread.find(), WINDOW), RESERVED, WINDOW):
+        while not compaction.is_full(recall.recall(thread.cache, thread.find(), WINDOW), RESERVED, WINDOW):
             exchange(*next(filler))
         notices = thread.request_sync("Say OK.", temperature=0, max_tokens=RESERVED).notices
         assert any("summary" in notice for notice in notices), "The thread was not compacted."
         print(*notices, flush=True)
-    left = recall.recall(thread.mirror, thread.find(), WINDOW)
+    left = recall.recall(thread.cache, thread.find(), WINDOW)
     assert not any(entry.text in STATEMENTS for turn in left.recent for entry in turn.entries)
     print(f"\n{left.opening}\n", flush=True)
 

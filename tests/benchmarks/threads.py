@@ -28,7 +28,7 @@ def compacted(location, depth):
     entries = tuple(notes.note(kind, prose.passage(), "test-model") for kind in ("document", "summary"))
     last, meta = thread.read(limit=RECENT).earlier, {"window": WINDOW}
     summary = Turn(entries, last, meta=meta, request_hash=notes.SUMMARY, batch=new_id())
-    thread.mirror.commit(summary, "", landing="aside")
+    thread.cache.add(summary, "", landing="aside")
     return thread
 
 

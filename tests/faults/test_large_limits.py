@@ -9,7 +9,7 @@ from pathlib import Path
 import pytest
 
 from axon_nb import axon, settings
-from axon_nb.core.errors import ReplayMiss, UsageError
+from axon_nb.core.errors import NoRecordedAnswer, UsageError
 from axon_nb.core.turns import Entry, Turn
 from axon_nb.interop.importing import import_file
 from axon_nb.store import connect
@@ -20,7 +20,7 @@ GIGABYTES, SECONDS = 12, 120
 
 
 def rows_of_map(count):
-    with pytest.raises(ReplayMiss):  # every row has been prepared and looked up
+    with pytest.raises(NoRecordedAnswer):  # every row has been prepared and looked up
         axon.map_sync("{{row}}", range(count), thread="t")
 
 
@@ -31,7 +31,7 @@ def characters_of_an_import(count):
 
 def bytes_of_a_call(count):
     turn = Turn(tuple(Entry("user", "a" * (count // 100)) for _ in range(100)))
-    connect(settings.store()).run(turns.commit, axon.thread("t").id, turn.to_json())
+    connect(settings.store()).run(turns.commit, axon.thread("t").id, [{"turn": turn.to_json()}])
 
 
 def rows_of_a_query(count):

@@ -23,7 +23,7 @@ ITEMS = [
 
 
 def assert_paired(thread):
-    for turn in thread.mirror.turns(list(thread.mirror.refresh().nodes)):
+    for turn in thread.cache.turns(list(thread.cache.refresh().nodes)):
         calls, results = (
             [e.data["call_id"] for e in turn.entries if e.kind == k] for k in ("tool_call", "tool_result")
         )

@@ -113,7 +113,7 @@ def test_another_writers_reply_and_attached_text_follow_the_frameworks_own_turn(
     thread, digest = axon.thread("t"), hashlib.sha256(b"a,b").hexdigest()
     file = {"name": "x.csv", "media_type": "text/csv", "blob": digest, "text": digest}
     entries = Entry("assistant", "Aside"), Entry("user", "See", data={"files": [file], "blobs": [digest]})
-    thread.mirror.commit(Turn(entries, thread.find()), "main", blobs={digest: "YSxi"})
+    thread.cache.add(Turn(entries, thread.find()), "main", blobs={digest: "YSxi"})
     run(framework(model, "t").ask("two"))
     assert [text for role, text in model.said() if role == "user"][1].count("a,b") == 1
     assert "".join(text for role, text in model.said() if role == "assistant").replace("\n", "") == "1Aside"
@@ -150,7 +150,7 @@ def test_redacted_text_is_not_sent_again(framework, model):
 @every
 def test_a_run_is_not_put_after_turns_that_its_model_never_saw(framework, model):
     def overtaken(request):
-        thread.mirror.commit(Turn((Entry("user", "Meanwhile"),), thread.find()), "main")
+        thread.cache.add(Turn((Entry("user", "Meanwhile"),), thread.find()), "main")
         return forecast(framework)[0](request)
 
     thread = axon.thread("t")

@@ -41,9 +41,7 @@ def with_tools():
         Entry("tool_result", "2", data=call),
         Entry("assistant", "Two"),
     )
-    thread.mirror.commit(
-        Turn(entries, model="m", settings={"system": "S"}, usage=Usage(7, 3, 0, 0.5)), "main"
-    )
+    thread.cache.add(Turn(entries, model="m", settings={"system": "S"}, usage=Usage(7, 3, 0, 0.5)), "main")
     return thread
 
 
@@ -156,11 +154,9 @@ def rich(model):
         "schema": {"type": "string"},
     }
     encoded = {key: base64.b64encode(data).decode() for key, data in blobs.items()}
-    thread.mirror.commit(
-        turn := Turn(entries, first.turn.id, model="m", settings=named), "main", blobs=encoded
-    )
+    thread.cache.add(turn := Turn(entries, first.turn.id, model="m", settings=named), "main", blobs=encoded)
     summary = Turn((notes.note("summary", "In short", "m"),), turn.id, request_hash=notes.SUMMARY, batch="b")
-    thread.mirror.commit(summary, "", landing="aside")
+    thread.cache.add(summary, "", landing="aside")
     thread.rate(turn, 4, "Lovely")
     side = thread.fork("side", at=first)
     side.add_note("- aside")

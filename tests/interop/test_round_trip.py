@@ -74,7 +74,7 @@ def grow(thread, plan, restored):
                 turn, recorded_id=new_id(), entries=() if turn.status == "placeholder" else turn.entries
             )
         on_branch = turn.status == "complete" and not turn.batch
-        thread.mirror.commit(turn, branch, landing="head" if on_branch else "aside", blobs=blobs)
+        thread.cache.add(turn, branch, landing="head" if on_branch else "aside", blobs=blobs)
         parents += [turn.id] * (on_branch or turn.status == "placeholder")
 
 

@@ -119,7 +119,7 @@ def test_erasure_holds_for_moved_rows_siblings_and_headless_runs(model, notebook
     book.save()
     assert len(axon.thread("t").redact(axon.thread("t").turns[1]).repeats) == 1
     rows = axon.thread("m")
-    rows.redact(list(rows.mirror.refresh().nodes)[1])
+    rows.redact(list(rows.cache.refresh().nodes)[1])
     book.cells[4].source = "rows = ['SECRET', 'cy']"
     book.run_all()
     assert "redacted" in book.value("out.error[0]")

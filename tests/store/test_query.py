@@ -12,7 +12,7 @@ from tests.support.writers import commit, open_thread, texts
 def test_views_join_names_and_hide_deleted_threads_and_provider_data(store):
     entries = Entry("user", "why?", "ann"), Entry("assistant", "because", data={"provider": "signature"})
     turn = Turn(entries, model="m", usage=Usage(3, 4, 0, 0.5))
-    store.run(turns.commit, open_thread(store, "kept"), turn.to_json())
+    store.run(turns.commit, open_thread(store, "kept"), [{"turn": turn.to_json()}])
     commit(store, gone := open_thread(store, "gone"))
     store.run(erase.delete, gone, "ann")
 

@@ -11,18 +11,18 @@ def grow(thread, *turns, parent=None, branch="main"):
     ids = [parent]
     for each in turns:
         made = turn(*each, parent_id=ids[-1], author="ada")
-        ids.append(thread.mirror.commit(made, branch)[0].turn_id)
+        ids.append(thread.cache.add(made, branch)[0].turn_id)
     return ids[1:]
 
 
 def beside(thread, made):
-    return thread.mirror.commit(made, "", landing="aside")[0].turn_id
+    return thread.cache.add(made, "", landing="aside")[0].turn_id
 
 
 def research():
     """A thread with two branches and one of each sort of turn. Returns it, and turn ids by name."""
     thread, helper = axon.thread("research"), axon.thread("research/critic")
-    helper.mirror.commit(turn("Check the sample", "It is small.", settings={"agent": "Critic"}), "main")
+    helper.cache.add(turn("Check the sample", "It is small.", settings={"agent": "Critic"}), "main")
     memory = axon.library.remember("Ada reports churn by quarter.")
     tools = (
         Entry("thinking", "Look at the plans first."),
@@ -53,5 +53,5 @@ def research():
     beside(thread, turn("Score it", scores, parent_id=ids["plan"], meta=meta, batch=new_id(), position=0))
     used = {"memories": [f"{memory.name}:{memory.version}", "memory-gone:1"]}
     last = turn("Sum up", "Yearly plans keep people.", parent_id=why, meta=used, author="ada")
-    ids["last"] = thread.mirror.commit(last, "main")[0].turn_id
+    ids["last"] = thread.cache.add(last, "main")[0].turn_id
     return thread, ids

@@ -15,7 +15,8 @@ import zmq
 from jupyter_client.manager import KernelManager
 from nbformat.v4 import new_code_cell, new_notebook, output_from_msg
 
-from axon_nb.core.recordings import MIME
+from tests.support.pages import Page
+from tests.support.pages import recordings_of as recordings_of
 
 LOAD = "%load_ext axon_nb\nfrom axon_nb import axon"
 
@@ -47,10 +48,6 @@ def text_of(cell):
         for o in cell.outputs
     )
     return "\n".join(parts)
-
-
-def recordings_of(cell):
-    return [call for output in cell.outputs for call in output.get("data", {}).get(MIME, {}).get("calls", ())]
 
 
 class Notebook:
@@ -100,18 +97,14 @@ class Notebook:
         self.stop()
         self.run(0)
 
-    def _metadata(self, cell):
+    def _metadata(self, cell, page):
         if self.front == "plain":
             return {}
         if self.front == "vscode":
             return {"cellId": f"vscode-notebook-cell:{cell.id}"}
-        order = [each.id for each in self.cells if each.cell_type == "code"]
-        return {
-            "cellId": cell.id,
-            "axon": {"path": self.path.name, "root": str(self.path.parent), "cells": order},
-        }
+        return {"cellId": cell.id, "axon": (page or Page(self.path, self.cells)).sent_with(cell)}
 
-    def run(self, index, check=True, on_message=None):
+    def run(self, index, check=True, on_message=None, page=None):
         """Run a cell, by index or as a cell of its own, and return its output as text."""
         if not self.manager:
             self.start()
@@ -122,7 +115,7 @@ class Notebook:
             "allow_stdin": self.front != "plain",
             "stop_on_error": False,
         }
-        request = self.client.session.msg("execute_request", content, metadata=self._metadata(cell))
+        request = self.client.session.msg("execute_request", content, metadata=self._metadata(cell, page))
         self.client.shell_channel.send(request)
         while self.answers:
             self.asked = self.client.get_stdin_msg(timeout=60)["content"]["prompt"]
@@ -148,13 +141,15 @@ class Notebook:
         reply = self.client.get_shell_msg(timeout=60)
         while reply["parent_header"]["msg_id"] != request["msg_id"]:
             reply = self.client.get_shell_msg(timeout=60)
+        cell.execution_count = None if cell.outputs else reply["content"]["execution_count"]
         self.inserted = [item["text"] for item in reply["content"].get("payload", ())]
         errors = [output for output in cell.outputs if output.output_type == "error"]
         assert not (check and errors), "\n".join(errors[0].traceback)
         return text_of(cell)
 
     def run_all(self):
-        return [self.run(index) for index, cell in enumerate(self.cells) if cell.cell_type == "code"]
+        page = Page(self.path, self.cells)
+        return [self.run(cell, page=page) for cell in self.cells if cell.cell_type == "code"]
 
     def add(self, source, at=None, **how):
         """Insert a cell, at the bottom unless `at` says where, and run it."""

@@ -53,8 +53,8 @@ def lines(thread):
 
 def content(thread):
     """Everything that a thread holds, read without the code that moves it."""
-    tree = thread.mirror.refresh()
-    whole = thread.mirror.turns(list(tree.nodes))
+    tree = thread.cache.refresh()
+    whole = thread.cache.turns(list(tree.nodes))
     hashes = {name for turn in whole for entry in turn.entries for name in entry.data.get("blobs", ())}
     [listed] = [each for each in axon.threads() if each["id"] == thread.id]
     return {

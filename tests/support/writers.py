@@ -20,7 +20,7 @@ def open_thread(store, name="t"):
 
 def commit(store, thread, text="hello", **fields):
     turn = Turn((Entry("user", text, "ann"),), **fields)
-    store.run(turns.commit, thread, turn.to_json())
+    store.run(turns.commit, thread, [{"turn": turn.to_json()}])
     return turn.id
 
 
@@ -85,7 +85,7 @@ def _write(location, log, count):
     for n in range(len(log.read_text().split()), count):
         name, parent = f"{log.name}-{n}", f"{log.name}-{n - 1}" if n else None
         turn = Turn((Entry("user", name, id=name, time=time),), parent, id=name, time=time)
-        assert store.run(turns.commit, thread, turn.to_json())["landed"] == "main"
+        assert store.run(turns.commit, thread, [{"turn": turn.to_json()}])["receipts"][0]["landed"] == "main"
         with log.open("a") as file:
             file.write(f"{name}\n")
 

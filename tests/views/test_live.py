@@ -81,7 +81,7 @@ def test_pages_hold_each_turn_once_and_a_hit_opens_its_page(location):
 def test_search_finds_threads_agents_items_and_entries(location):
     thread = axon.thread("Été <i>")
     grow(thread, ("un ÉTÉ à 100%", "it's 語"))
-    axon.thread("other").mirror.commit(turn(settings={"agent": "Été bot"}), "main")
+    axon.thread("other").cache.add(turn(settings={"agent": "Été bot"}), "main")
     Path("axon.toml").write_text('[agents."Été bot"]\n[agents."été spare"]\n[agents.winter]', "utf-8")
     axon.library.save("plan", "old été")
     axon.library.save("plan", "new été")
@@ -125,7 +125,7 @@ def test_a_poll_sends_a_page_only_after_a_change_and_lets_an_idle_store_rest():
     axon.thread("other").append("elsewhere")
     assert "html" not in live.render(context(), request)
 
-    thread.mirror.store.close()
+    thread.cache.store.close()
     os.utime(thread.location, (1, 1))
     request["seen"]["stamp"] = context().browser.stamp()
     assert "html" not in live.render(context(), request) and not Path(f"{thread.location}.owner").exists()
@@ -147,7 +147,7 @@ def test_markup_stays_text_in_every_view():
     thread = axon.thread(text)
     result = Entry("tool_result", text, text, {"name": text, "thread": text, "thread_id": text})
     fields = {"author": text, "model": text, "settings": {"agent": text}, "meta": {"memories": [text]}}
-    at = thread.mirror.commit(turn(text, text, result, **fields), "main")[0].turn_id
+    at = thread.cache.add(turn(text, text, result, **fields), "main")[0].turn_id
     thread.fork(text, "root")
     thread.rate(at, 1, text)
     scores = json.dumps({text: {"reason": text, "score": 1}})

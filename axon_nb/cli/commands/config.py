@@ -27,10 +27,10 @@ def config(changes: tuple[str, ...], save: bool, as_json: bool) -> None:
     if given and save:
         output.say(f"Saved in {settings.save(given)}")
     for name, value in given.items():
-        settings.stated.pop(name, None)
+        settings.stated().pop(name, None)
         if value is not None and not save:
-            settings.stated[name] = value
-    rows = [_row(name) for name in given or {**settings.KNOWN, **settings.stated}]
+            settings.stated()[name] = value
+    rows = [_row(name) for name in given or {**settings.KNOWN, **settings.stated()}]
     output.listing(
         rows, as_json, ("setting", "value", "from"), lambda r: [r["setting"], r["value"] or "", r["from"]]
     )

@@ -26,7 +26,9 @@ def context(words: tuple[str, ...], prompt: str, as_json: bool) -> None:
         {name: value for name, equals, value in (w.partition("=") for w in words) if equals}
     )
     name = options.pop("thread", None) or next((word for word in words if "=" not in word), None)
-    found = (axon.thread(name) if name else axon.find()).context(Template(prompt), **options)
+    found = (axon.thread(name) if name else axon.find()).context(
+        Template(prompt), **{"mentions": True} | options
+    )
     if as_json:
         return output.show_json(vars(found))
     messages = (
@@ -85,7 +87,7 @@ def notes(thread: str | None, branch: str, history: bool, as_json: bool, **chang
 def agents(as_json: bool) -> None:
     """List the agents that are defined."""
     from axon_nb.engine import agents as defined
-    from axon_nb.engine.books import current_folder, current_project
+    from axon_nb.engine.host import current_folder, current_project
 
     found = [
         {

@@ -46,7 +46,7 @@ def library(context: click.Context, search: str, kind: str | None, page: int, as
     from axon_nb import settings
     from axon_nb.api import library_browser
     from axon_nb.api.browser import Browser
-    from axon_nb.engine.books import current_project
+    from axon_nb.engine.host import current_project
     from axon_nb.views import artifacts
 
     browser, here = Browser(settings.store()), current_project().locator
@@ -110,14 +110,14 @@ def compare(name: str, a: int | None, b: int | None) -> None:
 @click.option("--thread", help="Keep it on this thread. SOURCE may then be one of its turns or branches.")
 def save(name: str, source: str, thread: str | None, **facts: Any) -> None:
     """Save a variable, a file or an answer."""
-    from axon_nb.engine.books import host
+    from axon_nb.engine.host import host
 
     if Path(source).expanduser().is_file():
         value: Any = Path(source).expanduser()
-    elif source in host.names():
-        value = host.names()[source]
+    elif source in host().names():
+        value = host().names()[source]
     elif thread:
-        value = output.thread_named(thread).turn(source)
+        value = output.thread_named(thread).turn_for_command(source)
     else:
         raise UsageError(f"{source!r} is no file or variable. For an answer, give its turn and --thread.")
     if thread:
@@ -204,7 +204,7 @@ def archive(names: tuple[str, ...]) -> None:
 @output.json_option
 def project(as_json: bool, **changes: Any) -> None:
     """Show or change the project's instructions and pinned items."""
-    from axon_nb.engine.books import current_project
+    from axon_nb.engine.host import current_project
 
     here = current_project()
     found = {"project": here.name, "folder": here.folder, **shelves().project(**changes)}
@@ -219,7 +219,7 @@ def project(as_json: bool, **changes: Any) -> None:
 def relink(old: Path) -> None:
     """Bring a moved folder's threads and items to this one."""
     from axon_nb import settings
-    from axon_nb.engine.books import current_project
+    from axon_nb.engine.host import current_project
     from axon_nb.store import connect, projects
     from axon_nb.store.ops import items
 

@@ -49,9 +49,9 @@ def ask(prompt: tuple[str, ...], more: tuple[str, ...], as_json: bool, **named: 
     single = lines.is_single(options)
     written, piped = " ".join(prompt), _piped()
     gap = "\n\n" if written and piped else ""
-    site, work = axon.start(Template(written, raw=True, after=gap + piped), options)
+    to, work = axon.start(Template(written, raw=True, after=gap + piped), {"mentions": True} | options)
     if not as_json:
-        terminal.run(work, site.activity, sys.stderr, single)
+        terminal.run(work, to.activity, sys.stderr, single)
         return
     answers = [
         {
@@ -67,7 +67,7 @@ def ask(prompt: tuple[str, ...], more: tuple[str, ...], as_json: bool, **named: 
 
 
 def _piped() -> str:
-    from axon_nb.engine.questions import MAX_PROMPT
+    from axon_nb.engine.requests import MAX_PROMPT
 
     if sys.stdin is None or sys.stdin.isatty():
         return ""

@@ -40,7 +40,7 @@ def _project_locator() -> str:
 
     if output.shell() is None:
         return projects.containing(Path.cwd()).locator
-    from axon_nb.engine.books import current_project
+    from axon_nb.engine.host import current_project
 
     return current_project().locator
 
@@ -52,12 +52,12 @@ def branches(thread: str | None, as_json: bool) -> None:
     """List a thread's branches."""
     handle = thread_named(thread)
     tips = handle.branches
-    last = {turn.id: turn for turn in handle.mirror.turns([tip for tip in tips.values() if tip])}
+    last = {turn.id: turn for turn in handle.cache.turns([tip for tip in tips.values() if tip])}
     found = [
         {
             "branch": name,
             "tip": tip and last[tip].public_id,
-            "turns": len(handle.mirror.tree.path(tip)),
+            "turns": len(handle.cache.tree.path(tip)),
             "last prompt": " ".join(last[tip].prompt[:200].split())[:60] if tip else "",
         }
         for name, tip in tips.items()
@@ -136,7 +136,7 @@ def edit(thread: str, turn: str, prompt: tuple[str, ...]) -> None:
     """Ask another prompt in a turn's place."""
     from axon_nb.views.turn import answer
 
-    output.show(answer(thread_named(thread).edit_sync(turn, " ".join(prompt))))
+    output.show(answer(thread_named(thread).edit_sync(turn, " ".join(prompt), mentions=True)))
 
 
 @click.command()

@@ -12,9 +12,10 @@ from axon_nb.api.thread import Thread
 from axon_nb.core.errors import StoreError, UsageError
 from axon_nb.core.tree import MAIN, checked_name
 from axon_nb.core.turns import Entry, Json, Turn, Usage, new_id
-from axon_nb.engine.books import current_project
+from axon_nb.engine.host import current_project
 from axon_nb.interop.adapters.packing import Message, orphans, pack, paired, unpack
-from axon_nb.store import connect, mirror
+from axon_nb.store import connect
+from axon_nb.store.cache import ThreadCache, thread_cache
 from axon_nb.store.ops import threads, turns
 
 if TYPE_CHECKING:
@@ -39,25 +40,25 @@ class Log:
         self._seen: str | None = None  # during a run, the tip of the line that its model reads
 
     @cached_property
-    def mirror(self) -> mirror.ThreadCache:
+    def cache(self) -> ThreadCache:
         """The thread is found or made on first use, since a constructor may run on the caller's loop."""
         if self._handle:
-            return self._handle.mirror
+            return self._handle.cache
         store, name = connect(self._location), self.name
         try:
             thread_id, name = store.run(threads.find, self._project.locator, name)
         except UsageError:
             thread_id = store.run(threads.open_thread, self._project._asdict(), name)
-        return mirror.of(self._location, thread_id, name)
+        return thread_cache(self._location, thread_id, name)
 
     def _head(self) -> str | None:
-        return self.mirror.refresh().head(self.branch)
+        return self.cache.refresh().head(self.branch)
 
     def _line(self, tip: str | None) -> list[Turn]:
-        return [turn for turn in self.mirror.line(tip) if turn.status == "complete"]
+        return [turn for turn in self.cache.line(tip) if turn.status == "complete"]
 
     def _blob(self, digest: str) -> str:
-        encoded: str | None = self.mirror.store.run(turns.blob, digest)
+        encoded: str | None = self.cache.store.run(turns.blob, digest)
         if encoded is None:
             raise StoreError(
                 f"A file in thread {self.name!r} is not in this store. Redact the turn that has it."
@@ -66,7 +67,7 @@ class Log:
 
     def read(self, *, begin: bool = False) -> list[Json | Entry]:
         """This framework's messages as it wrote them, and the entries of others. `begin` starts a run."""
-        with self.mirror.lock:
+        with self.cache.lock:
             head = self._head()
             if begin:
                 self._in_run, self._seen = True, head
@@ -99,7 +100,7 @@ class Log:
 
     def begin(self, prompt: Sequence[Message]) -> None:
         """Store a run's prompt. What follows goes under it, wherever the branch has moved by then."""
-        with self.mirror.lock:
+        with self.cache.lock:
             self._in_run, self._seen = True, self._head()
             self.add(prompt)
 
@@ -111,7 +112,7 @@ class Log:
         """Store messages as one turn."""
         if not messages:
             return
-        with self.mirror.lock:
+        with self.cache.lock:
             blobs: dict[str, str] = {}
             entries = [entry for message in messages for entry in pack(message, self._framework, blobs)]
             head = self._head()
@@ -121,7 +122,8 @@ class Log:
                 model=next((message.model for message in reversed(messages) if message.model), None),
                 usage=sum((message.usage for message in messages), Usage()),
             )
-            receipt, _ = self.mirror.commit(turn, self.branch, parent, blobs=blobs)
+            decoded = {key: base64.b64decode(data) for key, data in blobs.items()}
+            receipt, _ = self.cache.add(turn, self.branch, parent, blobs=decoded)
             self._seen = turn.id
         if receipt.status == "alternative":
             moved = f"{self.name}/{self.branch} moved on during this run"
@@ -133,7 +135,7 @@ class Log:
 
     def pop(self) -> Json | Entry | None:
         """Take the last item off the branch. The line that had it is kept."""
-        with self.mirror.lock:
+        with self.cache.lock:
             self.end()
             head = self._head()
             for turn in reversed(self._line(head)):
@@ -146,17 +148,17 @@ class Log:
 
     def clear(self) -> None:
         """Empty the branch. Its line is kept."""
-        with self.mirror.lock:
+        with self.cache.lock:
             self.end()
             if head := self._head():
                 self._replace(head, None, [])
 
     def _replace(self, head: str | None, tip: str | None, entries: Sequence[Entry]) -> None:
         """Move the branch back from `head` to `tip`, and then on to a turn of the entries, if any."""
-        store, thread_id = self.mirror.store, self.mirror.id
+        store, thread_id = self.cache.store, self.cache.id
         store.run(threads.fork, thread_id, self.branch, head)  # a handle's branch may not exist yet
         if entries:
-            _, moved = self.mirror.commit(self._turn(entries, tip), self.branch, head)
+            _, moved = self.cache.add(self._turn(entries, tip), self.branch, head)
         else:
             moved = store.run(threads.move, thread_id, self.branch, tip, [head])
         if not moved:
@@ -164,7 +166,7 @@ class Log:
 
     def delete(self) -> None:
         """Erase the thread for good."""
-        Thread(self.mirror.id, self.mirror.name, self._location, self._project, "").delete(confirm=False)
+        Thread(self.cache.id, self.cache.name, self._location, self._project, "").delete(confirm=False)
 
     def load(self, digest: str) -> bytes:
         return base64.b64decode(self._blob(digest))

@@ -40,7 +40,7 @@ class AxonAgentThread(ChatHistoryAgentThread):
         return 0 if self._is_deleted else len(self._messages())
 
     async def _create(self) -> str:
-        return await asyncio.to_thread(lambda: self._log.mirror.id)
+        return await asyncio.to_thread(lambda: self._log.cache.id)
 
     async def _delete(self) -> None:
         await asyncio.to_thread(self._log.delete)

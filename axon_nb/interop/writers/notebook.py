@@ -21,8 +21,8 @@ from axon_nb.core.hashing import digest, source_hash
 from axon_nb.core.recordings import MAX_ARTIFACT, Recording
 from axon_nb.core.tree import MAIN, ROOT
 from axon_nb.core.turns import Entry, Json, Turn
-from axon_nb.engine import questions
-from axon_nb.engine.questions import Question
+from axon_nb.engine import requests
+from axon_nb.engine.requests import Request
 from axon_nb.engine.setups import Setup
 from axon_nb.interop.snapshots import BranchTurns, Snapshot
 from axon_nb.interop.writers import system_text
@@ -96,20 +96,18 @@ class _Writer:
         self.used.add(turn_id)
         if exchange.prompt.kind == "note":
             self._start_branch()  # an edit of the notes cannot say where it goes
-            source, question = _note_source(exchange.prompt, self.branch)
+            source, request = _note_source(exchange.prompt, self.branch)
         elif exchange.reply:
-            source, question = _request_source(turn, exchange.prompt, self._place(), self.skipped)
+            source, request = _request_source(turn, exchange.prompt, self._place(), self.skipped)
         else:
-            source, question = _append_source(exchange.prompt, self._place())
+            source, request = _append_source(exchange.prompt, self._place())
         call = Call(
             kind="turn",
-            cell="",
-            position=0,
             branch=self.branch,
             source=source_hash(source),
-            anchor_id=self.tip,
-            parent_id=self.tip,
-            turn_id=turn_id,
+            anchor=self.tip,
+            parent=self.tip,
+            turn=turn_id,
             pinned=self.after is not None,
         )
         reply = replace(
@@ -118,7 +116,8 @@ class _Writer:
             recorded_id=None,
             entries=tuple(exchange.reply),
             model=turn.model if exchange.reply else None,
-            request_hash=question.hash,
+            request_hash=request.hash,
+            meta={"cut": turn.meta.get("cut")},
         )
         self.cells.append(new_code_cell(source, outputs=_outputs(self.thread, call, reply)))
         self.tip, self.after = turn_id, None
@@ -151,20 +150,20 @@ def _exchanges(turn: Turn, skipped: Counter[str]) -> list[_Exchange]:
     return exchanges
 
 
-def _note_source(note: Entry, branch: str) -> tuple[str, Question]:
+def _note_source(note: Entry, branch: str) -> tuple[str, Request]:
     """Like the next two, it gives a cell's text, and what that asks when it runs."""
     handle = "thread()" if branch == MAIN else f"thread(branch={branch!r})"
     method = "set_notes" if note.data["type"] == "document" else "add_note"
-    return _python(f"{handle}.{method}", note.text, {}), questions.noted(note.data["type"], note.text)
+    return _python(f"{handle}.{method}", note.text, {}), requests.note(note.data["type"], note.text)
 
 
-def _append_source(message: Entry, place: Json) -> tuple[str, Question]:
+def _append_source(message: Entry, place: Json) -> tuple[str, Request]:
     author = message.speaker
     options = {"author": author, "kind": None if message.kind == "user" else message.kind} | place
-    return _python("append", message.text, options), questions.told(message.text, author, message.kind)
+    return _python("append", message.text, options), requests.message(message.text, author, message.kind)
 
 
-def _request_source(turn: Turn, prompt: Entry, place: Json, skipped: Counter[str]) -> tuple[str, Question]:
+def _request_source(turn: Turn, prompt: Entry, place: Json, skipped: Counter[str]) -> tuple[str, Request]:
     name = prompt.speaker
     text = f"{name}: {prompt.text}" if name else prompt.text
     named = dict(_statable(turn.settings))
@@ -173,12 +172,11 @@ def _request_source(turn: Turn, prompt: Entry, place: Json, skipped: Counter[str
     if turn.settings.get("instructions"):
         named["system"] = system_text(turn)
     model = turn.meta.get("named_model")
-    [question] = questions.asked(text, named)
-    stated = {key: question.setup.named[key] for key in named}  # without this kernel's `%axon config`
+    [request] = requests.asked(text, named)
+    stated = {key: request.setup.named[key] for key in named}  # without this kernel's `%axon config`
     options = place | ({"model": model} if model else {}) | named
-    raw = {"raw": True} if "@" in text else {}
-    source = _magic(text, options) or _python("request_sync", text, options | raw)
-    return source, replace(question, setup=Setup(model=model, named=stated))
+    source = _magic(text, options) or _python("request_sync", text, options)
+    return source, replace(request, setup=Setup(model=model, named=stated))
 
 
 def _statable(named: Json) -> Iterator[tuple[str, object]]:
@@ -227,7 +225,7 @@ def _outputs(thread: Snapshot, call: Call, reply: Turn) -> list[NotebookNode]:
     small_ids = {item.entry.id for item in small}
     kept = tuple(entry for entry in reply.entries if entry.kind != "artifact" or entry.id in small_ids)
     blobs = {key: item.data for item in small if (key := item.entry.data.get("blob"))}
-    whole = Recording("", call, replace(reply, entries=kept), blobs)
+    whole = Recording(call, replace(reply, entries=kept), blobs)
     recording = Recording.from_json(as_shown(whole).to_json())
     assert recording.turn
     shown = timeline.entries([recording.turn], "Recorded") | {recordings.MIME: recordings.pack([recording])}

@@ -237,7 +237,7 @@ def cells_of(db: Db, turn_id: str) -> list[tuple[Any, ...]]:
 
 
 @operation("read")
-def label_of(db: Db, locator: str, author: str, path: str, cell: str) -> str | None:
+def label_of(db: Db, locator: str, author: str, path: str | None, cell: str) -> str | None:
     """The thread of a cell's latest call, as its notebook spells it."""
     rows = db.all(
         "SELECT c.label FROM axon_calls c JOIN axon_notebooks n ON n.id = c.notebook_id"

@@ -1,6 +1,7 @@
 """Redacting a turn and deleting a thread."""
 
 import json
+from collections.abc import Sequence
 
 from axon_nb.core import notes
 from axon_nb.core.errors import UsageError
@@ -10,32 +11,27 @@ from axon_nb.core.turns import Json
 from axon_nb.store.db import Db, operation
 from axon_nb.store.ops import items, threads
 
+_MINE = "(author = ? OR notebook_id IN (SELECT id FROM axon_notebooks WHERE author = ?))"
 _PUBLIC = "coalesce(recorded_id, id)"
 
 
 @operation("erase")
-def redact(db: Db, thread_id: str, turn_id: str, author: str) -> Json:
+def redact(db: Db, thread_id: str, turn_id: str, author: str, values: Sequence[str] = ()) -> Json:
     """Empty a turn, and the author's copies of it that recordings restored in other projects.
 
-    Returns {notebooks, replies, repeats}: where its text may live on.
+    Returns {notebooks, replies, repeats}: where its text, or the `values` filled into it, may live on.
     """
     tree = threads.tree_of(db, thread_id)
     if turn_id not in tree.nodes:
         raise UsageError(f"This thread has no turn {turn_id!r}.")
     copies = db.all(
         f"SELECT id, thread_id FROM axon_turns WHERE {_PUBLIC} = ? AND status <> 'placeholder'"
-        " AND (id = ? OR author = ?)",
-        *(tree.public_id(turn_id), turn_id, author),
+        f" AND (id = ? OR {_MINE})",
+        *(tree.public_id(turn_id), turn_id, author, author),
     )
     ids = [row[0] for row in copies]
     replies = tree.descendants(turn_id)
-    same = db.all(
-        "SELECT t.id FROM axon_turns t JOIN axon_entries e USING (seq) WHERE t.thread_id = ? AND t.id <> ?"
-        " AND e.pos = 0 AND e.text <> '' AND e.text IN (SELECT text FROM axon_entries WHERE pos = 0"
-        " AND seq = (SELECT seq FROM axon_turns WHERE id = ?)) ORDER BY t.seq",
-        *(thread_id, turn_id, turn_id),
-    )
-    repeats = [row[0] for row in same]
+    repeats = _repeats(db, thread_id, turn_id, values)
     notebooks = _notebooks(db, [*ids, *replies, *repeats])
     for copy, thread in copies:
         later = replies if copy == turn_id else threads.tree_of(db, thread).descendants(copy)
@@ -68,9 +64,8 @@ def delete(db: Db, thread_id: str, author: str) -> Json:
     ids = [row[0] for row in db.all("SELECT id FROM axon_turns WHERE thread_id = ?", thread_id)]
     public = f"SELECT {_PUBLIC} FROM axon_turns WHERE thread_id = ?"
     copies = db.all(
-        f"SELECT id, thread_id FROM axon_turns WHERE {_PUBLIC} IN ({public})"
-        " AND thread_id <> ? AND author = ?",
-        *(thread_id, thread_id, author),
+        f"SELECT id, thread_id FROM axon_turns WHERE {_PUBLIC} IN ({public}) AND thread_id <> ? AND {_MINE}",
+        *(thread_id, thread_id, author, author),
     )
     notebooks = _notebooks(db, [*ids, *(row[0] for row in copies)]) if ids else []
     homes = "SELECT p.name || '/' || t.name FROM axon_threads t JOIN axon_projects p ON p.id = t.project_id"
@@ -90,6 +85,21 @@ def delete(db: Db, thread_id: str, author: str) -> Json:
     db.run("DELETE FROM axon_branches WHERE thread_id = ?", thread_id)
     db.run("UPDATE axon_threads SET deleted = true, meta = '{}', turns = 0 WHERE id = ?", thread_id)
     return {"notebooks": notebooks, "copies": sorted(row[0] for row in elsewhere)}
+
+
+def _repeats(db: Db, thread_id: str, turn_id: str, values: Sequence[str]) -> list[str]:
+    """Return the thread's other turns that have this one's prompt, one of its values, or its cell and place."""
+    prompts = "FROM axon_turns t JOIN axon_entries e USING (seq) WHERE e.pos = 0 AND e.text <> ''"
+    tests = [
+        f"e.text IN (SELECT e.text {prompts} AND t.id = ?)",
+        "t.id IN (SELECT b.turn_id FROM axon_calls a JOIN axon_calls b USING (notebook_id, cell, pos)"
+        " WHERE a.turn_id = ? AND cell <> '' AND a.kind = 'turn' AND b.kind = 'turn')",
+        *("strpos(e.text, ?) > 0" for _ in values),
+    ]
+    query = (
+        f"SELECT t.id {prompts} AND t.thread_id = ? AND t.id <> ? AND ({' OR '.join(tests)}) ORDER BY t.seq"
+    )
+    return [row[0] for row in db.all(query, thread_id, turn_id, turn_id, turn_id, *values)]
 
 
 def _drop_derived(db: Db, turn_id: str, later: list[str]) -> list[str]:

@@ -132,7 +132,11 @@ def standing(db: Db, locator: str, author: str) -> list[Json]:
     wanted = "(kind = 'project' OR kind IN ('memory', 'skill') AND state IN ('approved', 'important'))"
     if not db.all(f"SELECT 1 FROM axon_items WHERE latest AND {wanted} LIMIT 1"):
         return []
-    return _rows(db, f"latest AND {wanted} AND {_VISIBLE}", locator, author)
+    rows, project = (
+        _rows(db, f"latest AND {wanted} AND {_VISIBLE}", locator, author),
+        threads.find_project(db, locator),
+    )
+    return [row | {"near": row["project_id"] == project} for row in rows]
 
 
 @operation("write")

@@ -1,29 +1,72 @@
-"""Which notebook made which call, and the recordings that notebooks arrived with."""
+"""Notebooks in the store: which file is which, the history of their calls, and the recordings they came with.
+
+A record travels as [notebook, cell, headless, *RECORD_FIELDS of its call], with this store's turn ids.
+"""
 
 import json
 from collections.abc import Sequence
 from typing import Any
 
-from axon_nb.core.hashing import MARK
-from axon_nb.core.turns import Json, new_id
+from axon_nb.core.turns import Json, new_id, now, stamp
 from axon_nb.store.db import Db, operation
 from axon_nb.store.ops import threads
 
-_CALL = "kind, cell, pos, branch, source, anchor_id, parent_id, turn_id, pinned, headless, created_at, erased"
-_OF_PROJECT = "notebook_id IN (SELECT id FROM axon_notebooks WHERE project_id = ? AND author = ?)"
+RECORD_FIELDS = (
+    "thread",
+    "kind",
+    "position",
+    "branch",
+    "source",
+    "anchor",
+    "parent",
+    "turn",
+    "pinned",
+    "erased",
+)
+RECORD = "notebook_id, cell, headless, label, kind, pos, branch, source, anchor_id, parent_id, turn_id, pinned, erased"
 
 
-def _add(db: Db, project: str, author: str, path: str | None, cells: Sequence[str] = ()) -> str:
-    db.insert("axon_notebooks", [(notebook := new_id(), project, author, path, json.dumps(cells))])
-    return notebook
+@operation("read")
+def lookalikes(
+    db: Db, locator: str, author: str, path: str, cells: list[str], sources: list[str]
+) -> list[Json]:
+    """Return the notebooks that a file new to the store may have been before it, or its folder, was renamed.
+
+    Each shares a cell with it, and has its `id`, its `path`, and its project's `locator` and `folder`.
+    """
+    project = threads.find_project(db, locator)
+    known = "SELECT 1 FROM axon_notebooks WHERE project_id = ? AND author = ? AND path = ?"
+    if not sources or db.all(known, project, author, path):
+        return []
+    rows = db.all(
+        "SELECT n.id, n.path, p.locator, p.folder, max(n.cells), count(*) FILTER (WHERE c.cell = ANY(?))"
+        " FROM axon_calls c JOIN axon_notebooks n ON n.id = c.notebook_id"
+        " JOIN axon_projects p ON p.id = n.project_id WHERE n.author = ? AND c.source = ANY(?)"
+        " AND (p.locator = ? AND n.path IS NOT NULL OR n.path = ?) GROUP BY 1, 2, 3, 4 ORDER BY max(c.seq) DESC",
+        *(cells or [""], author, sources, locator, path),
+    )
+    is_used = bool(db.all("SELECT 1 FROM axon_threads WHERE project_id = ? AND turns > 0 LIMIT 1", project))
+    return [
+        dict(zip(("id", "path", "locator", "folder"), row, strict=False))
+        for row in rows
+        if (row[5] or not set(cells).isdisjoint(json.loads(row[4])) if row[2] == locator else not is_used)
+    ]
 
 
 @operation("write")
-def open_notebook(db: Db, project: Json, author: str, path: str, cells: list[str], sources: list[str]) -> str:
-    """The id of the notebook at `path`.
+def open_notebook(
+    db: Db,
+    project: Json,
+    author: str,
+    path: str | None,
+    cells: list[str],
+    sources: list[str],
+    was: str | None,
+) -> str:
+    """Return the id of the notebook at `path`, which is that of `was` if it is a renamed one.
 
     Paths are reused, `Untitled.ipynb` above all. A file that shares no cell and no text with the
-    notebook that was there is another notebook.
+    notebook that was there is another notebook. So is each run that has no path.
     """
     found = threads.project_id(db, project)
     known = "SELECT id, cells FROM axon_notebooks WHERE project_id = ? AND author = ? AND path = ?"
@@ -41,128 +84,95 @@ def open_notebook(db: Db, project: Json, author: str, path: str, cells: list[str
         if cells and before != set(cells):
             db.run("UPDATE axon_notebooks SET cells = ? WHERE id = ?", json.dumps(cells), notebook)
         return str(notebook)
-    return _add(db, found, author, path, cells)
+    if was:
+        db.run("UPDATE axon_notebooks SET path = ?, cells = ? WHERE id = ?", path, json.dumps(cells), was)
+        return was
+    db.insert("axon_notebooks", [(notebook := new_id(), found, author, path, json.dumps(cells))])
+    return str(notebook)
 
 
 @operation("write")
 def keep_recordings(db: Db, notebook: str, recordings: dict[str, Json]) -> None:
     """Keep the recordings whose turns this project lacks, since Run All clears them from the file."""
     ids = list(recordings)
-    project, author = db.all("SELECT project_id, author FROM axon_notebooks WHERE id = ?", notebook)[0]
-    known = db.all(
-        "SELECT coalesce(recorded_id, id) FROM axon_turns WHERE coalesce(recorded_id, id) = ANY(?)"
-        " AND status <> 'placeholder' AND thread_id IN (SELECT id FROM axon_threads WHERE project_id = ?)"
-        " UNION SELECT turn_id FROM axon_recordings WHERE notebook_id = ?",
-        *(ids, project, notebook),
-    )
-    skip = {row[0] for row in known}.union(_erased(db, author, ids))
-    if new := {at: r for at, r in recordings.items() if at not in skip}:
-        seq = threads.next_seq(db)
-        db.insert(
-            "axon_recordings", [(seq, notebook, r["thread"], at, json.dumps(r)) for at, r in new.items()]
+    for project, author in db.all("SELECT project_id, author FROM axon_notebooks WHERE id = ?", notebook):
+        known = db.all(
+            "SELECT coalesce(recorded_id, id) FROM axon_turns WHERE coalesce(recorded_id, id) = ANY(?)"
+            " AND status <> 'placeholder' AND thread_id IN (SELECT id FROM axon_threads WHERE project_id = ?)"
+            " UNION SELECT turn_id FROM axon_recordings WHERE notebook_id = ?"
+            " UNION SELECT turn_id FROM axon_erased WHERE author = ? AND turn_id = ANY(?)",
+            *(ids, project, notebook, author, ids),
         )
+        skip = {row[0] for row in known}
+        if new := {at: r for at, r in recordings.items() if at not in skip}:
+            seq = threads.next_seq(db)
+            rows = [(seq, notebook, r["thread"], at, json.dumps(r)) for at, r in new.items()]
+            db.insert("axon_recordings", rows)
 
 
-def _erased(db: Db, author: str, ids: list[str]) -> list[str]:
-    query = "SELECT turn_id FROM axon_erased WHERE author = ? AND turn_id = ANY(?)"
-    return [row[0] for row in db.all(query, author, ids)] if ids else []
+@operation("read")
+def kept_recordings(db: Db, notebook: str) -> list[Json]:
+    rows = db.all("SELECT body FROM axon_recordings WHERE notebook_id = ? ORDER BY seq", notebook)
+    return [json.loads(body) for (body,) in rows]
+
+
+@operation("read")
+def own_thread(db: Db, notebook: str) -> list[str] | None:
+    """Return the id and name of a notebook's own thread. One that another notebook began is not its own."""
+    rows = db.all(
+        "SELECT id, name FROM axon_threads WHERE NOT deleted AND id ="
+        " (SELECT thread_id FROM axon_calls WHERE notebook_id = ? AND label = '' ORDER BY seq DESC LIMIT 1)",
+        notebook,
+    )
+    first = "SELECT notebook_id FROM axon_turns WHERE thread_id = ? AND notebook_id IS NOT NULL ORDER BY seq LIMIT 1"
+    return list(rows[0]) if rows and db.all(first, rows[0][0]) in ([], [(notebook,)]) else None
 
 
 @operation("write")
-def join(
-    db: Db, project: Json, author: str, notebook: str | None, label: str, name: str, clues: Json
-) -> Json:
-    """Introduce a notebook to a thread, and return {notebook, thread_id, name, erased, recordings}.
-
-    A notebook with no calls here inherits those of the one it came from, found by `clues`: the id it
-    had before a rename (`was`), the `turns` of its recordings, and the `sources` of its first cells.
-    A run with no path goes on as that notebook. `name` is for an execution thread that is new.
-    """
-    found = threads.project_id(db, project)
-    latest = "SELECT thread_id FROM axon_calls WHERE notebook_id = ? AND label = ? ORDER BY seq DESC LIMIT 1"
-    if not (notebook and db.all(latest, notebook, label)):
-        donor = _donor(db, found, author, label, clues)
-        if notebook and donor:
-            inherited = _CALL.replace("created_at", "''")  # the notebook's own recordings rank above these
-            db.run(
-                f"INSERT INTO axon_calls SELECT seq, ?, thread_id, label, {inherited} FROM axon_calls"
-                " WHERE notebook_id = ? AND label = ?",
-                *(notebook, donor, label),
-            )
-        notebook = notebook or donor or _add(db, found, author, None)
-    if label:
-        thread = [(threads.open_thread(db, project, label), label)]
-    else:
-        thread = db.all(
-            f"SELECT id, name FROM axon_threads WHERE NOT deleted AND id = ({latest})", notebook, ""
-        )
-    thread_id, name = thread[0] if thread else _execution_thread(db, found, name)
-    kept = "SELECT body FROM axon_recordings WHERE notebook_id = ? AND label = ? ORDER BY seq"
-    return {
-        "notebook": notebook,
-        "thread_id": thread_id,
-        "name": name,
-        "erased": _erased(db, author, clues["turns"]),
-        "recordings": [json.loads(row[0]) for row in db.all(kept, notebook, label)],
-    }
+def open_own_thread(db: Db, project: Json, notebook: str, name: str, taken: list[str]) -> list[str]:
+    """Return the id and name of a notebook's own thread. A new one is named after `name`, and not as in `taken`."""
+    if found := own_thread(db, notebook):
+        return found
+    within = threads.project_id(db, project)
+    name = threads.free_name(db, within, name, taken)
+    thread_id = threads.add_thread(db, within, name)
+    record(db, thread_id, [[notebook, "", True, "", "gone", 0, "", "", None, None, None, False, False]])
+    return [thread_id, name]
 
 
-def _execution_thread(db: Db, project: str, name: str) -> tuple[str, str]:
-    """A thread that an earlier run opened and left without a complete turn is used again."""
-    unused = db.all(
-        "SELECT id FROM axon_threads WHERE project_id = ? AND name = ? AND NOT deleted AND turns = 0",
-        *(project, name),
+@operation("read")
+def history(db: Db, thread_id: str, since: int) -> list[tuple[Any, ...]]:
+    """Return the records on a thread after `since`, each with its number in front."""
+    return db.all(
+        f"SELECT seq, {RECORD} FROM axon_calls WHERE seq > ? AND thread_id = ? ORDER BY seq", since, thread_id
     )
-    if unused:
-        return unused[0][0], name
-    name = threads.free_name(db, project, name)
-    return threads.add_thread(db, project, name), name
-
-
-def _donor(db: Db, project: str, author: str, label: str, clues: Json) -> str | None:
-    calls = f"SELECT notebook_id FROM axon_calls WHERE label = ? AND {_OF_PROJECT} AND "
-    recorded = (
-        "kind <> 'mark' AND turn_id IN (SELECT id FROM axon_turns WHERE coalesce(recorded_id, id) = ANY(?))"
-    )
-    first = "anchor_id IS NULL AND pos = 0 AND source = ANY(?)"
-    for test, values in (
-        ("notebook_id = ANY(?)", clues["was"]),
-        (recorded, clues["turns"]),
-        (first, [*clues["sources"], clues["sources"][0][:MARK]]),
-    ):
-        if values and (
-            rows := db.all(f"{calls}{test} ORDER BY seq DESC LIMIT 1", label, project, author, values)
-        ):
-            return str(rows[0][0])
-    return None
-
-
-@operation("poll")
-def changes(
-    db: Db, thread_id: str, version: int, erasures: int, notebook: str, label: str, since: int
-) -> Json:
-    """A thread's changes, and the notebook's calls after `since`, from one snapshot."""
-    thread = threads.changes(db, thread_id, version, erasures)
-    if thread and thread["erasures"] != erasures:
-        since = 0
-    query = (
-        f"SELECT seq, {_CALL} FROM axon_calls WHERE seq > ? AND notebook_id = ? AND label = ? ORDER BY seq"
-    )
-    return {"thread": thread, "since": since, "calls": db.all(query, since, notebook, label)}
 
 
 @operation("write")
-def record(db: Db, thread_id: str, notebook: str, label: str, calls: list[Any]) -> None:
-    db.insert("axon_calls", [(threads.next_seq(db), notebook, thread_id, label, *call) for call in calls])
+def record(db: Db, thread_id: str, records: list[Any]) -> None:
+    db.insert("axon_calls", [_row(threads.next_seq(db), thread_id, each) for each in records])
+    threads.touch(db, thread_id)
 
 
-def committed(db: Db, seq: int, thread_id: str, origin: Json, recorded_id: str | None) -> None:
-    """The notebook's side of a commit, in the same transaction."""
-    if origin["call"]:
-        db.insert("axon_calls", [(seq, origin["notebook"], thread_id, origin["label"], *origin["call"])])
-    if recorded_id:
-        db.run(
-            "DELETE FROM axon_recordings WHERE notebook_id = ? AND turn_id = ?",
-            origin["notebook"],
-            recorded_id,
-        )
+def committed(db: Db, thread_id: str, writes: list[tuple[int, Json]]) -> list[list[Any]]:
+    """Do the notebook's side of a commit, and return the new records as `history` would."""
+    origins = [(seq, write["origin"], write["turn"]) for seq, write in writes if write.get("origin")]
+    records = [[seq, *origin["record"]] for seq, origin, _ in origins if origin["record"]]
+    db.insert("axon_calls", [_row(seq, thread_id, each) for seq, *each in records])
+    if restored := [turn["recorded_id"] for _, _, turn in origins if turn["recorded_id"]]:
+        query = "DELETE FROM axon_recordings WHERE notebook_id = ? AND turn_id = ANY(?)"
+        db.run(query, origins[0][1]["notebook"], restored)
+    return records
+
+
+def _row(seq: int, thread_id: str, record: Sequence[Any]) -> tuple[Any, ...]:
+    notebook, cell, headless, label, kind, *call, erased = record
+    return seq, notebook, thread_id, label, kind, cell, *call, headless, stamp(now()), erased
+
+
+@operation("read")
+def paths(db: Db, notebooks: list[str]) -> list[str]:
+    rows = db.all(
+        "SELECT DISTINCT path FROM axon_notebooks WHERE path IS NOT NULL AND id = ANY(?)", notebooks
+    )
+    return [path for (path,) in rows]

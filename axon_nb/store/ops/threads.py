@@ -1,6 +1,7 @@
 """Projects, threads and branches."""
 
 import json
+from collections.abc import Collection
 from itertools import count
 from typing import Any, NamedTuple
 
@@ -18,13 +19,16 @@ class State(NamedTuple):
     """`version` rises with every change to a thread, and `erasures` when stored turns change.
 
     `meta` may name its `agent`, say that it is a `session`, or link it to the `parent` thread and the entry
-    that it was `asked_by`.
+    that it was `asked_by`. It also has the tree's `former` lines. `turns` and `updated` tell two histories of
+    one thread apart, as after a backup was restored.
     """
 
     first_seq: int
     version: int
     erasures: int
     meta: Json
+    turns: int
+    updated: str
 
 
 def next_seq(db: Db) -> int:
@@ -39,13 +43,15 @@ def next_seqs(db: Db, count: int) -> list[int]:
 
 def state(db: Db, thread_id: str) -> State:
     rows = db.all(
-        "SELECT name, deleted, first_seq, version, erasures, meta FROM axon_threads WHERE id = ?", thread_id
+        "SELECT name, deleted, first_seq, version, erasures, meta, turns, updated_at"
+        " FROM axon_threads WHERE id = ?",
+        thread_id,
     )
     if not rows or rows[0][1]:
         name = f"Thread {rows[0][0]!r}" if rows else "This thread"
         raise ErasedError(f"{name} was deleted. Open it again with axon.thread(name) to start a new one.")
-    _, _, first_seq, version, erasures, meta = rows[0]
-    return State(first_seq, version, erasures, json.loads(meta))
+    _, _, first_seq, version, erasures, meta, turns, updated = rows[0]
+    return State(first_seq, version, erasures, json.loads(meta), turns, updated)
 
 
 def check_writer(meta: Json, branch: str, by_session: bool) -> None:
@@ -81,8 +87,17 @@ def nodes_of(db: Db, thread_id: str, since: int) -> list[tuple[Any, ...]]:
 
 
 def tree_of(db: Db, thread_id: str) -> Tree:
-    nodes = nodes_of(db, thread_id, state(db, thread_id).first_seq)
-    return Tree(map(Node._make, nodes), branches_of(db, thread_id))
+    found = state(db, thread_id)
+    tree = Tree(map(Node._make, nodes_of(db, thread_id, found.first_seq)), branches_of(db, thread_id))
+    tree.remember(found.meta.get("former"))
+    return tree
+
+
+def save_meta(db: Db, thread_id: str, old: Json, new: Json) -> Json:
+    """Store a thread's meta, without its empty values, if it has changed. Returns it."""
+    if (new := {key: value for key, value in new.items() if value}) != old:
+        db.run("UPDATE axon_threads SET meta = ? WHERE id = ?", json.dumps(new), thread_id)
+    return new
 
 
 def save_branches(db: Db, thread_id: str, old: dict[str, str | None], new: dict[str, str | None]) -> None:
@@ -116,10 +131,10 @@ def find_thread(db: Db, project: str | None, name: str) -> str | None:
     return rows[0][0] if rows else None
 
 
-def free_name(db: Db, project: str, name: str) -> str:
-    """A name that is taken gets a number."""
+def free_name(db: Db, project: str, name: str, taken: Collection[str] = ()) -> str:
+    """Return `name`, with a number if a thread has it or it is in `taken`."""
     names = (name if n == 1 else f"{name}-{n}" for n in count(1))
-    return next(name for name in names if not find_thread(db, project, name))
+    return next(name for name in names if name not in taken and not find_thread(db, project, name))
 
 
 def add_thread(db: Db, project: str, name: str, meta: Json | None = None) -> str:
@@ -167,18 +182,34 @@ def listing(db: Db, locator: str | None) -> list[Json]:
         *(locator, LIBRARY),
     )
     keys = "name id project project_id turns cost unpriced created updated branches"
-    return [json.loads(meta) | dict(zip(keys.split(), row, strict=True)) for *row, meta in rows]
+    found = [json.loads(meta) | dict(zip(keys.split(), row, strict=True)) for *row, meta in rows]
+    return [{key: value for key, value in thread.items() if key != "former"} for thread in found]
 
 
 @operation("poll")
-def changes(db: Db, thread_id: str, version: int, erasures: int) -> Json | None:
-    """What a client that has seen `version` lacks: everything, if there was an erasure since."""
-    seen = state(db, thread_id)
-    if seen.version == version:
+def changes(db: Db, thread_id: str, known: list[Any] | None, last_turn: str | None = None) -> Json | None:
+    """Return what a client lacks, or None. It has seen the State `known`, and turns up to `last_turn`.
+
+    After an erasure, or if the store is not the one that it read, it gets the `whole` thread again.
+    """
+    found = state(db, thread_id)
+    seen = State(*known) if known else None
+    if seen == found:
         return None
-    since = max(seen.first_seq, version if seen.erasures == erasures else 0)
-    nodes = nodes_of(db, thread_id, since) if since < seen.version else []
-    return {"nodes": nodes, "branches": branches_of(db, thread_id), **seen._asdict()}
+    nodes = None
+    if seen and seen.erasures == found.erasures and seen.version < found.version:
+        nodes = nodes_of(db, thread_id, seen.version)
+        has_last = not last_turn or db.all("SELECT 1 FROM axon_turns WHERE id = ?", last_turn)
+        if not has_last or seen.turns + len(nodes) != found.turns:
+            nodes = None
+    return {
+        "whole": nodes is None,
+        "nodes": (nodes_of(db, thread_id, found.first_seq) if found.turns else [])
+        if nodes is None
+        else nodes,
+        "branches": branches_of(db, thread_id),
+        "state": found,
+    }
 
 
 @operation("write")
@@ -186,13 +217,15 @@ def move(
     db: Db, thread_id: str, branch: str, tip: str | None, expected: list[str | None] | None
 ) -> str | None:
     """Point a branch at `tip`, unless its head is not among `expected`. Returns the name of the line left."""
-    check_writer(state(db, thread_id).meta, branch, by_session=False)
+    meta = state(db, thread_id).meta
+    check_writer(meta, branch, by_session=False)
     tree = tree_of(db, thread_id)
     if expected is not None and tree.branches.get(branch) not in expected:
         return None
     before = dict(tree.branches)
     left = tree.move(branch, tip)
     save_branches(db, thread_id, before, tree.branches)
+    save_meta(db, thread_id, meta, meta | {"former": tree.former})
     touch(db, thread_id)
     return left
 

@@ -6,7 +6,7 @@ from collections import defaultdict
 from typing import Any, Literal
 
 from axon_nb.core.errors import StoreError
-from axon_nb.core.tree import MAIN, Node
+from axon_nb.core.tree import MAIN, Node, Tree
 from axon_nb.core.turns import Json, now, stamp
 from axon_nb.store.db import Db, operation
 from axon_nb.store.ops import items, notebooks, threads
@@ -70,70 +70,102 @@ def save_blobs(db: Db, blobs: dict[str, str], uses: dict[str, list[str]]) -> Non
 
 @operation("write")
 def commit(
-    db: Db,
-    thread_id: str,
-    turn: Json,
-    branch: str = MAIN,
-    seen: str | None = None,
-    landing: Landing = "head",
-    origin: Json | None = None,
-    blobs: dict[str, str] | None = None,
+    db: Db, thread_id: str, writes: list[Json], basis: Json | None = None, blobs: dict[str, str] | None = None
 ) -> Json:
-    """Store a turn, decide where it lands, and return {committed_at, landed, head, left}.
+    """Store turns, and return a receipt for each: {committed_at, landed, head, left}.
 
-    With `landing="head"` the turn takes `branch` if that still points at its parent, or at the tip that
-    the caller has `seen`. Otherwise, and with `beside`, it gets a branch of its own; with `aside`, none.
-    `origin` is {notebook, label, cell, call}, and `blobs` is base64 by hash.
-    Unless it is a repeat, the result also has the thread's `changes` `since` the version before.
+    A write has its `turn`, and may have a `branch`, the tip `seen` there, a `landing` and an `origin`.
+    With the landing `head` the turn takes the branch, if that still points at its parent or at `seen`.
+    Otherwise, and with `beside`, it gets a branch of its own; with `aside`, none. `origin` is
+    {notebook, cell, record}. `basis` is as in `_check_basis`, and `blobs` is base64 by hash.
+    The result also has the thread's State `before`, and its `changes` since.
     """
     before = threads.state(db, thread_id)
-    if first := db.all("SELECT committed_at, landed, head, NULL FROM axon_turns WHERE id = ?", turn["id"]):
-        _check_repeat(db, thread_id, turn)
-        return dict(zip(_RECEIPT, first[0], strict=True))
-    meta, kinds = before.meta, {entry["kind"] for entry in turn["entries"]}
-    if landing == "head" and kinds - {"artifact"}:
-        threads.check_writer(meta, branch, bool(turn["meta"].get("session")))
-    if "agent" not in meta and (agent := turn["settings"].get("agent")) and turn["status"] == "complete":
-        meta = meta | {"agent": agent}
-        db.run("UPDATE axon_threads SET meta = ? WHERE id = ?", json.dumps(meta), thread_id)
-    seq, time = threads.next_seq(db), stamp(now())
-    branches, landed, left = _land(db, thread_id, turn, branch, seen, landing)
-    head = branches.get(branch)
-    row = turn_row(seq, thread_id, turn, time, landed, head, origin)
-    db.insert("axon_turns", [row])
-    db.insert("axon_entries", entry_rows(seq, turn))
-    save_blobs(db, blobs or {}, {turn["id"]: blobs_of(turn)})
-    if "artifact" in kinds:
-        items.index(db, thread_id, seq)
-    threads.grow(db, thread_id, seq, time, totals([row]))
-    if origin:
-        notebooks.committed(db, seq, thread_id, origin, turn["recorded_id"])
-    after = before._replace(version=seq, meta=meta)
-    changes = {"nodes": [node_of(row)], "branches": branches, **after._asdict()}
-    return dict(zip(_RECEIPT, (time, landed, head, left), strict=True), since=before.version, changes=changes)
+    stored = _check_parents(db, thread_id, [write["turn"] for write in writes])
+    new = [write for write in writes if write["turn"]["id"] not in stored]
+    receipts = {turn_id: dict(zip(_RECEIPT, (*row, None), strict=True)) for turn_id, row in stored.items()}
+    changes = _add(db, thread_id, before, new, basis, blobs or {}, receipts) if new else None
+    return {
+        "receipts": [receipts[write["turn"]["id"]] for write in writes],
+        "before": before,
+        "changes": changes,
+    }
 
 
-@operation("write")
-def restore_rows(db: Db, thread_id: str, turns: list[Json], origin: Json, blobs: dict[str, str]) -> None:
-    """Store many recorded rows of `map` at once. They are on no branch."""
-    threads.state(db, thread_id)
-    stored = db.all("SELECT id FROM axon_turns WHERE id = ANY(?)", [turn["id"] for turn in turns])
-    known = {turn_id for (turn_id,) in stored}
-    if not (turns := [turn for turn in turns if turn["id"] not in known]):
-        return
-    seqs, time = threads.next_seqs(db, len(turns)), stamp(now())
-    numbered = list(zip(seqs, turns, strict=True))
-    rows = [turn_row(seq, thread_id, turn, time, origin=origin) for seq, turn in numbered]
+def _add(
+    db: Db,
+    thread_id: str,
+    before: threads.State,
+    writes: list[Json],
+    basis: Json | None,
+    blobs: dict[str, str],
+    receipts: dict[str, Json],
+) -> Json:
+    turns: list[Json] = [write["turn"] for write in writes]
+    if basis:
+        _check_basis(db, thread_id, before, basis, turns)
+    seqs = threads.next_seqs(db, len(turns)) if turns[1:] else [threads.next_seq(db)]
+    time, branches, rows = stamp(now()), _Branches(db, thread_id, before.meta), []
+    for seq, write, turn in zip(seqs, writes, turns, strict=True):
+        branch = write.get("branch", MAIN)
+        landed, left = branches.land(turn, branch, write.get("seen"), write.get("landing", "head"))
+        head = branches.tips.get(branch)
+        receipts[turn["id"]] = dict(zip(_RECEIPT, (time, landed, head, left), strict=True))
+        rows.append(turn_row(seq, thread_id, turn, time, landed, head, write.get("origin")))
     db.insert("axon_turns", rows)
-    db.insert("axon_entries", [entry for seq, turn in numbered for entry in entry_rows(seq, turn)])
-    save_blobs(db, blobs, {turn["id"]: blobs_of(turn) for turn in turns})
-    items.index(db, thread_id, seqs[0])
-    threads.grow(db, thread_id, seqs[-1], time, totals(rows))
-    db.run(
-        "DELETE FROM axon_recordings WHERE notebook_id = ? AND turn_id = ANY(?)",
-        origin["notebook"],
-        [turn["recorded_id"] for turn in turns],
+    db.insert(
+        "axon_entries", [row for seq, turn in zip(seqs, turns, strict=True) for row in entry_rows(seq, turn)]
     )
+    save_blobs(db, blobs, {turn["id"]: blobs_of(turn) for turn in turns})
+    if any(entry["kind"] == "artifact" for turn in turns for entry in turn["entries"]):
+        items.index(db, thread_id, seqs[0])
+    meta = branches.save()
+    threads.grow(db, thread_id, seqs[-1], time, totals(rows))
+    records = notebooks.committed(db, thread_id, list(zip(seqs, writes, strict=True)))
+    after = before._replace(
+        version=seqs[-1], meta=meta, turns=before.turns + len(rows), updated=max(before.updated, time)
+    )
+    nodes = [node_of(row) for row in rows]
+    return {"whole": False, "nodes": nodes, "branches": branches.tips, "state": after, "records": records}
+
+
+def _check_parents(db: Db, thread_id: str, turns: list[Json]) -> dict[str, tuple[Any, ...]]:
+    """Refuse turns whose parent is missing. Returns the receipts of those that are stored already."""
+    ids = {turn["id"] for turn in turns}
+    parents = {turn["parent_id"] for turn in turns} - {None, *ids}
+    query = "SELECT id, committed_at, landed, head FROM axon_turns WHERE id = ?"
+    if ids.union(parents) - {turns[0]["id"], turns[0]["parent_id"]}:
+        rows = db.all(query.replace("= ?", "= ANY(?)"), [*ids, *parents])
+    else:  # DuckDB uses its index only for this form
+        rows = [row for turn_id in (*ids, *parents) for row in db.all(query, turn_id)]
+    found = {row[0]: row[1:] for row in rows}
+    if parents - found.keys():
+        raise StoreError(
+            "The store was replaced during this call, and lacks the turn that it follows. Run it again."
+        )
+    for turn in turns:
+        if turn["id"] in found:
+            _check_repeat(db, thread_id, turn)
+    return {turn_id: found[turn_id] for turn_id in ids if turn_id in found}
+
+
+def _check_basis(db: Db, thread_id: str, state: threads.State, basis: Json, turns: list[Json]) -> None:
+    """Refuse turns that rest on something that was erased after it was read.
+
+    `basis` has the thread's count of `erasures` and the turns that were `redacted` then, and the turns of the
+    `items` that the request used.
+    """
+    erased = False
+    if state.erasures != basis["erasures"]:
+        tree, known = threads.tree_of(db, thread_id), set(basis["redacted"])
+        parents = {turn["parent_id"] for turn in turns} & tree.nodes.keys()
+        line = (tree.nodes[above] for parent in parents for above in tree.upwards(parent))
+        erased = any(node.status == "redacted" and node.id not in known for node in line)
+    if used := set(basis["items"]):
+        query = "SELECT count(*) FROM axon_turns WHERE id = ANY(?) AND status <> 'redacted'"
+        erased = erased or db.all(query, list(used))[0][0] < len(used)
+    if erased:
+        raise StoreError("Something that this call was sent has been erased meanwhile. Run it again.")
 
 
 def _check_repeat(db: Db, thread_id: str, turn: Json) -> None:
@@ -148,23 +180,40 @@ def _check_repeat(db: Db, thread_id: str, turn: Json) -> None:
         )
 
 
-def _land(
-    db: Db, thread_id: str, turn: Json, branch: str, seen: str | None, landing: Landing
-) -> tuple[dict[str, str | None], str | None, str | None]:
-    """The branches afterwards, the one that takes the turn, and the name of a line that it left."""
-    before = threads.branches_of(db, thread_id)
-    if landing == "aside":
-        return before, None, None
-    landed, left = branch, None
-    if landing == "head" and before.get(branch, turn["parent_id"]) == turn["parent_id"]:
-        after = before | {branch: turn["id"]}
-    else:
-        tree = threads.tree_of(db, thread_id)
-        tree.add(Node(turn["id"], turn["parent_id"]))
-        if landing == "head" and before[branch] == seen:
-            left = tree.move(branch, turn["id"])
-        else:
-            landed = tree.keep(branch, turn["id"])
-        after = tree.branches
-    threads.save_branches(db, thread_id, before, after)
-    return after, landed, left
+class _Branches:
+    """A thread's branches and meta while turns land on them. The whole tree is read only if one must fork."""
+
+    def __init__(self, db: Db, thread_id: str, meta: Json) -> None:
+        self._db, self._thread_id, self._old_meta, self._meta = db, thread_id, meta, meta
+        self._old = threads.branches_of(db, thread_id)
+        self.tips = dict(self._old)
+        self._tree: Tree | None = None
+        self._new: list[Node] = []
+
+    def land(
+        self, turn: Json, branch: str, seen: str | None, landing: Landing
+    ) -> tuple[str | None, str | None]:
+        """Return the branch that takes the turn, and the name of a line that it left."""
+        self._new.append(Node(turn["id"], turn["parent_id"]))
+        if (agent := turn["settings"].get("agent")) and turn["status"] == "complete":
+            self._meta = {"agent": agent} | self._meta  # its first, which says that it has one at all
+        if landing == "aside":
+            return None, None
+        if landing == "head" and any(entry["kind"] != "artifact" for entry in turn["entries"]):
+            threads.check_writer(self._meta, branch, bool(turn["meta"].get("session")))
+        if landing == "head" and self.tips.get(branch, turn["parent_id"]) == turn["parent_id"]:
+            self.tips[branch] = turn["id"]
+            return branch, None
+        tree = self._tree = self._tree or threads.tree_of(self._db, self._thread_id)
+        tree.branches = self.tips
+        for node in self._new:
+            tree.add(node)
+        if landing == "head" and self.tips[branch] == seen:
+            return branch, tree.move(branch, turn["id"])
+        return tree.keep(branch, turn["id"]), None
+
+    def save(self) -> Json:
+        """Write what has changed, and return the meta."""
+        threads.save_branches(self._db, self._thread_id, self._old, self.tips)
+        meta = self._meta | {"former": self._tree.former} if self._tree else self._meta
+        return threads.save_meta(self._db, self._thread_id, self._old_meta, meta)

@@ -37,15 +37,15 @@ def compared(left: Thread, a: str, right: Thread, b: str) -> "Diff":
     from axon_nb.core.diff import Line, compare
 
     def line(thread: Thread, ref: str) -> Line:
-        turns = thread.mirror.line(thread.find(ref))
-        return Line(thread.name, ref if ref in thread.mirror.tree.branches else ref[:8], turns)
+        turns = thread.cache.line(thread.find(ref))
+        return Line(thread.name, ref if ref in thread.cache.tree.branches else ref[:8], turns)
 
     return compare(line(left, a or _default_left(left, right)), line(right, b or MAIN))
 
 
 def _default_left(left: Thread, right: Thread) -> str:
     """Within one thread, pick the line that `main` last left, or another branch. Otherwise `main`."""
-    tree = left.mirror.refresh()
+    tree = left.cache.refresh()
     others = [*tree.kept(MAIN), *(name for name in tree.branches if name != MAIN)]
     return others[0] if others and left.id == right.id else MAIN
 

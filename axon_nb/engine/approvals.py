@@ -3,15 +3,15 @@
 from collections.abc import Awaitable, Callable, Collection
 
 from axon_nb.engine import loop
-from axon_nb.engine.books import host
+from axon_nb.engine.host import host
 
 
 def policy(allowed: Collection[str]) -> Callable[[str, str], Awaitable[bool]]:
-    """A tool that the call does not allow is refused where nobody is there to answer."""
+    """Return the function that approves a tool's run: at once if it is `allowed`, else by asking the user."""
     trusted = set(allowed)
 
     def ask(tool: str, what: str) -> bool:
-        if tool in trusted or not host.interactive():
+        if tool in trusted or not host().interactive():
             return tool in trusted
         # Nothing in the text may hide a part of it from the reader.
         shown = "".join(char if char.isprintable() or char in "\n\t" else ascii(char)[1:-1] for char in what)

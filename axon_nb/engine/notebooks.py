@@ -1,0 +1,209 @@
+"""The engine's side of a notebook: its files' recordings, and one run of one of its cells."""
+
+import threading
+from bisect import bisect_left
+from collections import Counter
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import NamedTuple
+
+from axon_nb import settings
+from axon_nb.core.calls import Call
+from axon_nb.core.context import ContextReader
+from axon_nb.core.page import Cell, Page
+from axon_nb.core.recordings import Recording, Recordings
+from axon_nb.core.snapshot import Snapshot
+from axon_nb.engine.activity import Activity
+from axon_nb.runtime import Recent
+from axon_nb.store import connect, projects
+from axon_nb.store.cache import CACHED_THREADS
+from axon_nb.store.ops import items, notebooks
+from axon_nb.store.projects import Project
+
+
+@dataclass
+class StoredNotebook:
+    """A notebook as one store knows it. `threads` has the id of each thread that it has used, by label."""
+
+    id: str
+    own_name: str | None
+    threads: dict[str, tuple[str, str]] = field(default_factory=dict)
+    reloads: dict[str, int] = field(default_factory=dict)
+
+
+class Notebook:
+    """One notebook in one process. It has no `path` where the runner gives none.
+
+    `cells` is its page as last seen. `damage` says why recordings cannot be read: by cell id, or by "" for
+    the whole file. `aliases` are names by which its cells have called its own thread.
+    """
+
+    def __init__(self, path: Path | None, folder: Path, keeps_recordings: bool = True) -> None:
+        self.path, self.folder = path, folder
+        self.lock = threading.RLock()
+        self.cells: Sequence[Cell] = ()
+        self.saved_cells: Sequence[Cell] = ()
+        self.recordings = Recordings()
+        self.damage: dict[str, str] = {}
+        self.aliases: set[str] = set()
+        self.readers = Recent[tuple[str, frozenset[str]], ContextReader](CACHED_THREADS)
+        self.keeps_recordings = keeps_recordings
+        self._stores: dict[tuple[str, str], StoredNotebook] = {}
+        self._unkept: list[Recording] = []
+
+    @property
+    def project(self) -> Project:
+        return projects.containing(self.folder)
+
+    def address(self, project: Project) -> tuple[str, str, str | None]:
+        """Return what identifies it in a store: its project's locator, the author and its path."""
+        return project.locator, settings.author(), project.relative(self.path) if self.path else None
+
+    def add(self, recordings: Sequence[Recording]) -> None:
+        with self.lock:
+            self.recordings.add(recordings)
+            self._unkept += (r for r in recordings if self.keeps_recordings and _is_worth_keeping(r))
+
+    def in_store(self, location: str, project: Project) -> StoredNotebook:
+        """Find or add the notebook in a store, which from now on keeps its recordings."""
+        key = location, project.locator
+        with self.lock:
+            if key not in self._stores:
+                self._stores[key] = self._open(location, project)
+            if self._unkept:
+                unkept = {recording.key: recording.to_json() for recording in self._unkept}
+                connect(location).run(notebooks.keep_recordings, self._stores[key].id, unkept)
+                self._unkept = []
+            return self._stores[key]
+
+    def forget_store(self, location: str, project: Project) -> None:
+        """Look the notebook up again next time, since a thread was deleted or the store replaced."""
+        self._stores.pop((location, project.locator), None)
+
+    def _open(self, location: str, project: Project) -> StoredNotebook:
+        store, (_, author, path), was = connect(location), self.address(project), None
+        cells = [*self.cells, *self.saved_cells] if self.path else []
+        ids, sources = (
+            sorted({cell.id for cell in cells} - {""}),
+            sorted({cell.source for cell in cells} - {""}),
+        )
+        for other in (
+            store.run(notebooks.lookalikes, project.locator, author, path, ids, sources) if path else ()
+        ):
+            if other["locator"] == project.locator:
+                was = was or (None if Path(project.folder or "", other["path"]).exists() else other["id"])
+            elif project.folder and other["folder"] and not Path(other["folder"]).exists():
+                store.run(items.relink, other["locator"], project._asdict())  # the folder was renamed
+                break
+        notebook = store.run(notebooks.open_notebook, project._asdict(), author, path, ids, sources, was)
+        self.recordings.add(map(Recording.from_json, store.run(notebooks.kept_recordings, notebook)))
+        own = store.run(notebooks.own_thread, notebook)
+        return (
+            StoredNotebook(notebook, own[1], {"": (own[0], own[1])})
+            if own
+            else StoredNotebook(notebook, None)
+        )
+
+
+def _is_worth_keeping(recording: Recording) -> bool:
+    """Run All clears a notebook's recordings, but not a side file's."""
+    call = recording.call
+    has_news = recording.turn is not None or call.pinned or call.parent != call.anchor
+    return recording.origin == "notebook" and call.kind != "command" and has_news
+
+
+class Slot(NamedTuple):
+    """A call's number among all of its cell's, and among those on its thread."""
+
+    order: int = 0
+    position: int = 0
+
+
+class Parameters(NamedTuple):
+    """The digest of a run's parameters, and whether they are other than the saved notebook's."""
+
+    digest: str = ""
+    are_new: bool = False
+
+
+@dataclass(eq=False)
+class CellRun:
+    """One run of one cell. It writes its calls into `cells`, the page, for the cells below to follow.
+
+    `shown` and `rows` are what the cell showed before. `notice` is a sentence about its place.
+    For each thread's label, `counts` has its calls, `threads` the thread, and `repeats` its identical requests.
+    """
+
+    notebook: Notebook
+    cells: list[Cell]
+    index: int
+    shown: Cell
+    rows: Sequence[str] = ()
+    headless: bool = False
+    is_whole: bool = True
+    notice: str = ""
+    parameters: Parameters = field(default_factory=Parameters)
+    watch: Callable[[], Activity] = Activity
+    counts: Counter[str] = field(default_factory=Counter)
+    threads: dict[str, Snapshot] = field(default_factory=dict)
+    made_rows: list[str] = field(default_factory=list)
+    unfinished: int = 0
+    repeats: dict[str, Counter[tuple[str | None, str]]] = field(default_factory=dict)
+
+    def __post_init__(self) -> None:
+        self.calls: list[Call] = []
+        self._slots: list[Slot] = []
+        self._as_cells: list[Cell] = []
+        self._later_page: tuple[list[Cell], int, str] | None = None
+        self._lock = threading.Lock()
+        self._publish()
+
+    def next_slot(self, label: str) -> Slot:
+        return Slot(self.counts.total(), self.counts[label])
+
+    def take_slots(self, label: str, count: int = 1) -> Slot:
+        """Number the next calls on a thread, and return the first's slot."""
+        with self._lock:
+            slot = self.next_slot(label)
+            self.counts[label] += count
+            return slot
+
+    def page(self, slot: Slot) -> Page:
+        """Return the page as the call in this slot sees it."""
+        with self._lock:
+            earlier = self._as_cells[: bisect_left(self._slots, slot)]
+        above, below = self.cells[: self.index] + earlier, self.cells[self.index + 1 :]
+        return Page(above, self.shown, below, self.rows, self.is_whole, self.parameters.are_new)
+
+    def add(self, slot: Slot, call: Call) -> None:
+        with self._lock:
+            at = bisect_left(self._slots, slot)
+            self._slots.insert(at, slot)
+            self.calls.insert(at, call)
+            self._as_cells.insert(
+                at, Cell("", self.shown.source, (call,), name="An earlier call of this cell")
+            )
+            self._publish()
+
+    def lose_answers(self) -> list[Call]:
+        """The cell has failed. Mark and return the answers that it had, and did not give again."""
+        made = {(call.thread, call.position) for call in self.calls}
+        had = (call for call in self.shown.calls if (call.thread, call.position) not in made)
+        lost = [call._replace(lost=True) for call in had if call.is_context or call.kind == "command"]
+        for call in lost:
+            self.add(Slot(self.counts.total(), call.position), call)
+        return lost
+
+    def show_on(self, cells: list[Cell], index: int, source: str) -> None:
+        """Put this run's calls on a later page too, which does not show them yet. `source` is its text there."""
+        with self._lock:
+            self._later_page = cells, index, source
+            self._publish()
+
+    def _publish(self) -> None:
+        cell = self.shown._replace(calls=tuple(self.calls), cleared=False)
+        self.cells[self.index] = cell
+        if self._later_page:
+            cells, index, source = self._later_page
+            cells[index] = cell._replace(source=source, name=cells[index].name)

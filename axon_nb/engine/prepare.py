@@ -1,0 +1,181 @@
+"""Putting together what the model is sent for one request, so that it fits the model."""
+
+import asyncio
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+
+from axon_nb import tools
+from axon_nb.core import notes
+from axon_nb.core.turns import Entry, Json, Turn
+from axon_nb.engine import approvals, compaction, delegation, recall
+from axon_nb.engine.agents import Agent
+from axon_nb.engine.planned import PlannedCall
+from axon_nb.engine.queues import queues
+from axon_nb.engine.recall import Memory
+from axon_nb.engine.requests import Request
+from axon_nb.engine.scopes import ARTIFACTS, NOTES, SKILLS
+from axon_nb.library import for_request
+from axon_nb.library.finding import Line
+from axon_nb.library.tools import LineArtifacts, skills_tool
+from axon_nb.llm import local, window
+from axon_nb.llm.request import Request as ModelRequest
+
+TOOL_TOKENS = 300
+"""A guess at the size of a tool's definition."""
+WHOLE_TABLES = 0.6
+"""The share of the model's window that a prompt with whole tables may take."""
+
+
+@dataclass(frozen=True)
+class Prepared:
+    """`beside` is a guess at the tokens of all but the thread's own part of the request.
+
+    `whole` says that the prompt has its tables whole. `memories` are rows of the library's index.
+    """
+
+    request: ModelRequest
+    memory: Memory
+    beside: int
+    limit: int | None
+    artifacts: LineArtifacts
+    memories: list[Json]
+    whole: bool
+
+    @property
+    def is_full(self) -> bool:
+        return self.limit is not None and compaction.is_full(self.memory, self.beside, self.limit)
+
+
+class Preparer:
+    """Prepares one request, again if it proves too long. `summarised` counts the turns summarised for it."""
+
+    def __init__(self, planned: PlannedCall, request: Request, delegate: delegation.Delegate) -> None:
+        self._planned, self._request, self._delegate = planned, request, delegate
+        self._limit: int | None = None
+        self._may_send_whole = True
+        self.summarised = 0
+
+    async def prepare(self) -> Prepared:
+        limit = self._limit or await window.of(self._request.setup.chosen_model or "local")
+        return await asyncio.to_thread(self._prepare, limit)
+
+    async def fitted(self, say: Callable[[str], None]) -> Prepared:
+        """Prepare the request, first summarising older turns if it would not fit."""
+        prepared, planned = await self.prepare(), self._planned
+        if not prepared.is_full:
+            return prepared
+        async with queues().turn(("compaction", planned.cache.id)):
+            prepared = await self.prepare()  # a sibling may have done it meanwhile
+            if not prepared.is_full or prepared.limit is None or prepared.beside > prepared.limit:
+                return prepared
+            self.summarised += await compaction.compact(
+                planned.cache,
+                planned.basis,
+                prepared.memory,
+                prepared.request,
+                prepared.beside,
+                prepared.limit,
+                say,
+            )
+        return await self.prepare()
+
+    def shrink(self, refused: Prepared, history: int) -> bool:
+        """The model has refused a request as too long. Return whether there is a shorter one to try."""
+        if self._limit is None and history > refused.beside:
+            self._limit = history + refused.beside
+            return True
+        self._may_send_whole = False
+        return refused.whole
+
+    def _prepare(self, limit: int | None) -> Prepared:
+        planned, request, setup = self._planned, self._request, self._request.setup
+        thread, to, chosen = planned.cache, planned.to, setup.chosen_model
+        recalled = recall.recall(thread, planned.parent_id, limit)
+        artifacts = LineArtifacts(Line(thread, planned.parent_id, to.branch))
+        always, relevant = _memories(request)
+        whole = self._may_send_whole and request.fits_whole(WHOLE_TABLES * limit if limit else None)
+        prompt, own_blobs = request.packed(whole)
+        if relevant:  # they differ from turn to turn, so they go last, where they spoil no cache
+            prompt = replace(prompt, text=f"{_remembered(relevant)}\n\n{prompt.text}")
+        pinned, pinned_blobs = setup.packed_pins
+        standing = (*pinned, *_said(_remembered(always)))
+        opening = (*standing, *_said(recalled.opening))
+        blobs, offered = pinned_blobs | own_blobs, self._tools(artifacts, chosen or "local")
+        keeps_variables = any(tool.uses_variables for tool in offered)
+        sent = ModelRequest(
+            prompt,
+            [Turn(opening), *recalled.history] if opening else recalled.history,
+            chosen or "local",
+            setup.system,
+            {name: value for name, value in setup.named.items() if name != "system"},
+            may_download=bool(chosen) or not (to.run and to.run.headless),
+            named=bool(chosen),
+            tools=offered,
+            variables=setup.variables,
+            schema=setup.schema,
+            load=lambda key: blobs[key] if key in blobs else thread.blob(key),
+            approve=approvals.policy(setup.allow),
+            workspace=f"{thread.id}/{to.branch}",
+            summarised=thread.line(recalled.summary.parent_id)
+            if recalled.summary and keeps_variables
+            else (),
+        )
+        size = (
+            recall.tokens((prompt, *standing))
+            + window.estimate(setup.system or "")
+            + TOOL_TOKENS * len(offered)
+        )
+        reply = min(setup.named.get("max_tokens", 0), (limit or 0) // 2)
+        return Prepared(sent, recalled, size + reply, limit, artifacts, [*always, *relevant], whole)
+
+    def _tools(self, artifacts: LineArtifacts, model: str) -> list[tools.Tool]:
+        """A model that has tools also keeps notes, unless it is a small local one, which they would distract."""
+        setup = self._request.setup
+        named = setup.tools
+        has_own_tools = any(not getattr(tool, "native", False) for tool in named)
+        if has_own_tools and NOTES not in named and not local.is_local(model):
+            named = (*named, NOTES)
+        offered = []
+        for tool in named:
+            if isinstance(tool, Agent):
+                offered.append(
+                    delegation.as_tool(tool, self._planned, self._request, artifacts, self._delegate)
+                )
+            elif tool == ARTIFACTS:
+                offered += artifacts.tools()
+            elif tool == SKILLS:
+                if skills := [row for row in setup.standing if row["kind"] == "skill"]:
+                    offered.append(skills_tool(self._planned.to.location, skills))
+            else:
+                offered.append(tools.resolve(add_note) if tool == NOTES else tool)
+        return offered
+
+
+def _said(text: str) -> tuple[Entry, ...]:
+    return (Entry("user", text),) if text else ()
+
+
+def _memories(request: Request) -> tuple[list[Json], list[Json]]:
+    setup = request.setup
+    if not setup.standing:
+        return [], []
+    return for_request.memories(
+        list(setup.standing), setup.agent.name if setup.agent else "", request.said.text
+    )
+
+
+def _remembered(rows: list[Json]) -> str:
+    lines = "".join(f"\n- {row['description']}" for row in rows)
+    return lines and f"Remembered from earlier conversations:{lines}"
+
+
+async def add_note(context: tools.ToolContext, text: str) -> str:
+    """Add a line to the Context Document, which outlasts the summarising of older turns.
+
+    Use it for each exact fact, correction, decision and change of plan that later turns will need.
+
+    Args:
+        text: One line, with its numbers and names exactly as given.
+    """
+    context.draft.add(notes.note("addition", f"- {' '.join(text.split())}", context.draft.model or ""))
+    return "Noted."

@@ -1,0 +1,83 @@
+"""What the adapters share: the notebooks of one kernel, and the cells that have run in it."""
+
+import os
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any
+
+from axon_nb import settings
+from axon_nb.core.page import Cell
+from axon_nb.engine.notebooks import CellRun, Notebook
+from axon_nb.notebook import saved_file
+
+
+class OpenNotebook:
+    """A notebook and its files. `runs` has each cell's latest run in this kernel, by cell id."""
+
+    def __init__(self, path: Path | None, folder: Path, keeps_recordings: bool) -> None:
+        self.notebook = Notebook(path, path.parent if path else folder, keeps_recordings)
+        self.saved = saved_file.Saved()
+        self.runs: dict[str, CellRun] = {}
+        self._signature: object = None
+
+    def read_files(self) -> bool:
+        """Read the notebook and its side file if they have changed, and return whether they had."""
+        path = self.notebook.path
+        if path is None or (signature := saved_file.signature(path)) == self._signature:
+            return False
+        saved = saved_file.read(path)
+        if self.saved.cells and not saved.cells and "" in saved.damage:  # it is being written
+            return False
+        self.saved, self._signature = saved, signature
+        saved.give_to(self.notebook)
+        return True
+
+    def start(self, cells: list[Cell], index: int, shown: Cell, **facts: Any) -> CellRun:
+        """Begin a run of the cell at this place. `facts` are fields of a CellRun."""
+        self.notebook.cells = cells
+        run = CellRun(self.notebook, cells, index, shown, **facts)
+        if shown.id:
+            self.runs[shown.id] = run
+        return run
+
+
+class OpenNotebooks:
+    """Several notebooks may share a kernel. `folder` is where it started, and `names` are its variables."""
+
+    def __init__(self, folder: Path, names: Mapping[str, Any]) -> None:
+        self.folder, self._names = folder, names
+        self._by_path: dict[Path | None, OpenNotebook] = {}
+
+    def at(self, path: Path | None, keeps_recordings: bool = True) -> OpenNotebook:
+        """Return the notebook at a path. One whose file has gone may be this one, renamed."""
+        if path not in self._by_path:
+            opened = OpenNotebook(path, self.folder, keeps_recordings)
+            for gone in [old for old in self._by_path if old and not old.exists()]:
+                before = self._by_path.pop(gone)
+                opened.notebook.recordings.add(
+                    r for r in before.notebook.recordings if r.origin == "notebook"
+                )
+                opened.runs |= before.runs
+            self._by_path[path] = opened
+        return self._by_path[path]
+
+    def stated_path(self) -> Path | None:
+        """Return the path that the front end or the user has given the kernel."""
+        given = self._names.get("__vsc_ipynb_file__") or self._names.get("PAPERMILL_INPUT_PATH")
+        return self._found(given or settings.get("notebook"))
+
+    def session_path(self) -> Path | None:
+        """Return the path that a Jupyter server or runner set. It is inherited, so it may be another's."""
+        return self._found(os.environ.get("JPY_SESSION_NAME"))
+
+    def _found(self, name: object) -> Path | None:
+        """A runner may start the kernel in the notebook's folder, while the path is from its caller's."""
+        if not name or not isinstance(name, str):
+            return None
+        path = Path(name).expanduser()
+        places = (
+            self.folder / path,
+            Path(os.environ.get("PWD", self.folder)) / path,
+            self.folder / path.name,
+        )
+        return next(filter(Path.is_file, places), self.folder / path).resolve()

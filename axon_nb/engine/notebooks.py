@@ -56,6 +56,11 @@ class Notebook:
     def project(self) -> Project:
         return projects.containing(self.folder)
 
+    @property
+    def is_in_use(self) -> bool:
+        """Whether it has met a store, as it does at its first call."""
+        return bool(self._stores)
+
     def address(self, project: Project) -> tuple[str, str, str | None]:
         """Return what identifies it in a store: its project's locator, the author and its path."""
         return project.locator, settings.author(), project.relative(self.path) if self.path else None

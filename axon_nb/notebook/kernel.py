@@ -113,13 +113,13 @@ class Kernel:
 
         def prepare(run: CellRun, location: str) -> None:
             with suppress(AxonError):  # the first call tries again, and reports it
-                if any(run.notebook.recordings):
+                if any(run.notebook.recordings) and not run.headless:
                     run.notebook.in_store(location, run.notebook.project)
                 elif "://" not in location and Path(location).is_file():
                     connect(location).run(threads.listing, "")
 
         request = self._request()
-        with suppress(AxonError):  # a runner's first cell may go on to set the store
+        with suppress(AxonError):
             if request and (run := self.cell_run()):
                 threading.Thread(target=prepare, args=(run, settings.store()), daemon=True).start()
 

@@ -13,9 +13,11 @@ def digest_of(code: str) -> str | None:
     if not code.startswith(HEADING):
         return None
     try:
-        return digest(sorted(map(ast.unparse, ast.parse(code).body)))
+        lines = map(ast.unparse, ast.parse(code).body)
     except (SyntaxError, ValueError):
         return None
+    values = sorted(line for line in lines if not line.startswith("PAPERMILL_"))  # its own paths
+    return digest(values) if values else None
 
 
 def side_file_key(code: str) -> str:

@@ -87,10 +87,10 @@ def test_a_head_that_moved_keeps_both_turns(model, store):
 
 
 def test_a_commit_sent_twice(store):
-    mirror, turn = axon.thread("t").cache, Turn((Entry("user", "once"),))
-    assert mirror.commit(turn, "main") == mirror.commit(turn, "main")
+    cache, turn = axon.thread("t").cache, Turn((Entry("user", "once"),))
+    assert cache.add(turn, "main") == cache.add(turn, "main")
     with pytest.raises(StoreError, match="other content"):
-        mirror.commit(Turn((Entry("user", "other"),), id=turn.id), "main")
+        cache.add(Turn((Entry("user", "other"),), id=turn.id), "main")
     assert prompts(axon.thread("t")) == ["once"]
 
 
@@ -175,7 +175,7 @@ def test_the_precedence_of_models(model, monkeypatch):
     axon.request_sync("x")
     monkeypatch.setenv("AXON_MODEL", "environment")
     axon.request_sync("x")
-    settings.stated["model"] = "stated"
+    settings.stated()["model"] = "stated"
     axon.request_sync("x")
     axon.request_sync("x", model="named")
     monkeypatch.setenv("AXON_MODEL_OVERRIDE", "mine")

@@ -1,9 +1,10 @@
+import shutil
 from pathlib import Path
 
 import pytest
 
 from axon_nb import axon, settings
-from axon_nb.core.errors import ErasedError
+from axon_nb.core.errors import ErasedError, StoreError
 from axon_nb.store import connect
 from tests.support.kernels import ask, cli, recordings_of
 
@@ -101,3 +102,56 @@ def test_a_redacted_row_is_not_sent_again(model):
     thread.redact(list(thread.cache.refresh().nodes)[1])
     assert "redacted" in thread.map_sync("{{row}}", ["a", SECRET]).error[1]
     assert len(model.requests) == 2
+
+
+@pytest.mark.parametrize("during", ["a summary", "an answer"])
+def test_nothing_is_stored_that_rests_on_a_turn_redacted_meanwhile(model, store, monkeypatch, during):
+    thread = axon.thread("t")
+    secret = thread.append(f"{SECRET} " + "filler " * 300)
+    for _ in range(3):
+        thread.append("filler " * 300)
+    if during == "a summary":
+        monkeypatch.setenv("AXON_CONTEXT_WINDOW", "3000")
+    model.script(lambda request: thread.redact(secret) and f"- {SECRET}")
+    with pytest.raises(StoreError, match="erased meanwhile"):
+        thread.request_sync("Next")
+    assert SECRET not in thread.notes
+    assert not store.query(f"SELECT 1 FROM entries WHERE text LIKE '%{SECRET}%'")[1]
+
+
+def test_earlier_wordings_of_a_cell_are_named_and_offered(model, store, notebook):
+    model.default = "ok"
+    book = notebook(
+        f"secret = {SECRET!r}", ask("Other"), ask("Unrelated {{secret}}", "thread=t branch=x"), ask("")
+    )
+    for wording in ("Is {{secret}} safe?", "Rate {{secret}}", "Check {{secret}} now"):
+        book.cells[4].source = ask(wording)
+        book.run_all()
+    book.answers = ["y", "y"]
+    book.add("%axon redact t main")
+    others = [turn for turn in axon.thread("t").branches.values() if turn != axon.thread("t").find()]
+    assert len(others) == 3 and all(turn[:8] in book.asked for turn in others)
+    assert not store.query(f"SELECT 1 FROM entries WHERE text LIKE '%{SECRET}%'")[1]
+
+
+@pytest.mark.parametrize("outputs", ["as they were", "after a run", "cleared"])
+def test_erasure_outlasts_an_edit_above_and_a_copied_folder(model, notebook, tmp_path, monkeypatch, outputs):
+    rows = f"out = axon.map_sync('{{{{row}}}}', ['a', {SECRET!r}], thread='t', concurrency=1)"
+    book = notebook(ask("A"), rows, ask(f"Q {SECRET}"), ask("C"))
+    book.run_all()
+    thread = axon.thread("t")
+    for turn in thread.cache.turns(list(thread.cache.refresh().nodes)):
+        if SECRET in turn.prompt:
+            thread.redact(turn)
+    asked = len(model.requests)
+    if outputs != "as they were":
+        book.cells[1].source = ask("A edited")
+        book.run_all()
+    for cell in book.cells * (outputs == "cleared"):
+        cell.outputs, cell.execution_count = [], None
+    book.save()
+    monkeypatch.chdir(shutil.copytree(Path.cwd(), tmp_path / "copy"))
+    copy = notebook(path="notebook.ipynb")
+    assert "redacted" in copy.run_all()[3] and "redacted" in copy.value("out.error[1]")
+    assert SECRET not in str(model.requests[asked:])
+    assert not connect(settings.store()).query(f"SELECT 1 FROM entries WHERE text LIKE '%{SECRET}%'")[1]

@@ -149,19 +149,22 @@ def test_scopes_hold(model, store, tmp_path, monkeypatch):
     library.save("mine", "PRIVATE", thread="t", scope="thread")
     library.save("everywhere", "GLOBAL", scope="global")
     axon.append("SAID", thread="talk")
-    result = axon.request_sync("@shared @mine @t/mine @everywhere @talk @t @nobody", thread="other")
+    result = axon.request_sync(
+        "@shared @mine @t/mine @everywhere @talk @t @nobody", thread="other", mentions=True
+    )
     assert all(word in sent(model) for word in ("SHARED", "GLOBAL", "SAID")) and "PRIVATE" not in sent(model)
-    assert "@mine was sent as plain text" in result.notices[0]
-    axon.request_sync("@mine", thread="t")
+    assert result.notices[0] == "@shared brought the document shared:1."
+    assert "@mine was sent as plain text" in result.notices[1]
+    axon.request_sync("@mine", thread="t", mentions=True)
     assert "PRIVATE" in sent(model)
-    axon.request_sync("@shared", thread="raw", raw=True)
-    axon.map_sync("{{row}}", ["@shared"], thread="rows")
+    axon.request_sync("@shared", thread="raw")
+    axon.map_sync("{{row}}", ["@shared"], thread="rows", mentions=True)
     assert model.said(-1) == model.said(-2) == [("user", "@shared")]
     library.save("shared", "SECOND", thread="u")
     with pytest.raises(UsageError, match="Say which"):
-        axon.request_sync("@shared", thread="third")
+        axon.request_sync("@shared", thread="third", mentions=True)
     monkeypatch.setenv("AXON_PROJECT", "another")
-    axon.request_sync("@shared @t/shared @everywhere @talk", thread="t")
+    axon.request_sync("@shared @t/shared @everywhere @talk", thread="t", mentions=True)
     assert [word in sent(model) for word in ("SHARED", "SAID", "GLOBAL")] == [False, False, True]
 
 
@@ -197,7 +200,7 @@ def test_memories_need_approval_stay_with_their_agent_and_are_erased_with_their_
         )
         return [word for word in ("Oslo", "likes tea", "euros") if word in sent(model)], len(used)
 
-    assert asked(f"Which invoice? Tea? @{tea.name}", agent="keeper") == (["Oslo", "euros"], 2)
+    assert asked(f"Which invoice? Tea? @{tea.name}", agent="keeper", mentions=True) == (["Oslo", "euros"], 2)
     assert asked("Hello", agent="keeper") == (["euros"], 1)
     assert asked("Which invoice?") == ([], 0)
     axon.library.edit(invoices.name, "Invoices go to Bergen.")

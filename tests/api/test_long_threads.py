@@ -35,7 +35,7 @@ def sent(model):
 
 def compact(thread, times):
     for _ in range(100):
-        times -= any("summary" in notice for notice in thread.request_sync(FILLER).notices)
+        times -= any("now go as a summary" in notice for notice in thread.request_sync(FILLER).notices)
         if not times:
             return
     pytest.fail("It never compacted.")

@@ -3,61 +3,74 @@
 import itertools
 import os
 from collections import Counter
+from contextlib import suppress
 from pathlib import Path
 
+import nbformat
 from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
+from nbformat.v4 import new_code_cell, new_notebook, new_output
 
 from axon_nb import axon
+from axon_nb.core import recordings
+from axon_nb.core.errors import StaleContext
 from axon_nb.core.hashing import source_hash
-from axon_nb.engine import ledger
-from axon_nb.engine.host import Book, Cell, host
+from axon_nb.engine import cell_end
+from axon_nb.engine.activity import Activity
+from axon_nb.engine.host import host
+from axon_nb.notebook.frontends.base import OpenNotebooks
+from axon_nb.notebook.frontends.headless import Headless
+from axon_nb.notebook.frontends.lab import Lab
+from axon_nb.notebook.saved_file import cell_of
+from tests.support.pages import Page
 
 fresh = itertools.count()
 place = st.integers(0, 5)
-step = st.tuples(
-    st.sampled_from(
-        ["insert", "insert", "edit", "undo", "move", "delete", "run", "all", "restart", "script"]
-    ),
-    st.integers(0, 1),
-    place,
-    place,
-)
+ACTIONS = ["insert", "insert", "edit", "undo", "move", "delete", "clear", "run", "all", "restart", "script"]
+step = st.tuples(st.sampled_from(ACTIONS), st.integers(0, 1), place, place)
 
 
 class Notebook:
-    """Each cell is [id, thread, text, the text before its last edit]."""
+    """A cell's text is its thread and prompt. Its metadata has the text before its last edit."""
 
     def __init__(self, name, prefix):
         self.name, self.prefix, self.cells = name, prefix, []
+        self.path = Path(f"{prefix}{name}.ipynb").resolve()
         self.restart()
 
     def restart(self):
-        self.book = Book(Path(f"{self.prefix}{self.name}.ipynb").resolve(), Path.cwd())
+        self.lab = Lab(OpenNotebooks(Path.cwd(), {}))
 
-    def text(self):
-        return f"{self.name}{next(fresh)}"
+    def text(self, thread):
+        return f"{thread} {self.name}{next(fresh)}"
 
-    def run(self, at, book=None):
-        cell_id, thread, text, _ = self.cells[at]
-        order = [cell[0] for cell in self.cells]
-        headless = book is not None
-        known = not headless or book.path is not None
-        cell = Cell(book or self.book, cell_id * known, source_hash(thread + text), order, headless, known)
-        host.cell = lambda: cell
+    def call(self, run, cell):
+        thread, prompt = cell.source.split()
+        run.watch = lambda: activity
+        activity, host().cell_run = Activity(), lambda: run
         try:
-            result = axon.request_sync(text, thread=self.prefix + thread)
-            ledger.finish(cell)
+            result = axon.request_sync(prompt, thread=self.prefix + thread)
+            cell_end.finish(run)
         finally:
-            host.cell = lambda: None
+            host().cell_run = lambda: None
+        return result, activity.recordings
+
+    def run(self, cell, page=None):
+        sent = (page or Page(self.path, self.cells)).sent_with(cell)
+        result, made = self.call(self.lab.start(sent, cell.id, source_hash(cell.source)), cell)
+        cell.outputs = [new_output("display_data", {recordings.MIME: recordings.pack(made)})]
         return result
 
-    def run_all(self, book=None):
-        for at, (_, thread, _, _) in enumerate(self.cells):
-            result = self.run(at, book)
+    def run_all(self, runner=None):
+        page = Page(self.path, self.cells)
+        for at, cell in enumerate(self.cells):
+            result = (
+                self.call(runner.start(cell_of(cell.source)), cell)[0] if runner else self.run(cell, page)
+            )
+            thread = cell.source[0]
             context = axon.thread(self.prefix + thread).read(result).turns
             own = [turn.prompt for turn in context if turn.prompt.startswith(self.name)]
-            assert own == [cell[2] for cell in self.cells[: at + 1] if cell[1] == thread]
+            assert own == [each.source[2:] for each in self.cells[: at + 1] if each.source[0] == thread]
 
 
 @settings(max_examples=25 * int(os.environ.get("FAULT_SCALE", 1)), suppress_health_check=list(HealthCheck))
@@ -69,7 +82,7 @@ def test_the_context_is_the_cells_above(model, steps):
         book = books[which]
         cells, at = book.cells, at % (len(book.cells) or 1)
         if action == "insert":
-            cells.insert(to, [f"c{next(fresh)}", "tu"[to == 5], text := book.text(), text])
+            cells.insert(to, new_code_cell(text := book.text("tu"[to == 5]), metadata={"before": text}))
         elif action == "script":
             axon.append("S", thread=prefix + "t")
             scripted += 1
@@ -77,25 +90,28 @@ def test_the_context_is_the_cells_above(model, steps):
             book.restart()
         elif action == "all" or not cells:
             book.run_all()
-        elif action == "edit":
-            cells[at][2:] = book.text(), cells[at][2]
-            book.run(at)
         elif action == "undo":
-            cells[at][2:] = cells[at][:1:-1]
+            cells[at].source, cells[at].metadata.before = cells[at].metadata.before, cells[at].source
         elif action == "move":
             cells.insert(to, cells.pop(at))
         elif action == "delete":
             del cells[at]
+        elif action == "clear":
+            cells[at].outputs = []
         else:
-            book.run(at)
+            if action == "edit":
+                cells[at].source, cells[at].metadata.before = book.text(cells[at].source[0]), cells[at].source
+            with suppress(StaleContext):
+                book.run(cells[at])
 
     for book in books:
         book.run_all()
     asked = len(model.requests)
     for book in books:
         book.run_all()
-        book.run_all(Book(book.book.path, Path.cwd()))
-        book.run_all(Book(None, Path.cwd()))
+        nbformat.write(new_notebook(cells=book.cells), book.path)
+        for names in ({"PAPERMILL_INPUT_PATH": str(book.path)}, {}):
+            book.run_all(Headless(OpenNotebooks(Path.cwd(), names)))
     assert len(model.requests) == asked
 
     reachable = Counter()

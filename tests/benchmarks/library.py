@@ -6,7 +6,7 @@ from axon_nb import settings
 from axon_nb.api.browser import Browser
 from axon_nb.core import items
 from axon_nb.core.turns import Turn
-from axon_nb.store import connect, mirror, projects
+from axon_nb.store import cache, connect, projects
 from axon_nb.store.ops import threads
 from axon_nb.views import live
 from tests.benchmarks import prose, stores
@@ -17,12 +17,12 @@ def filled(count):
     """Threads of 100 documents, ten to a turn."""
     location, project = stores.use(f"items{count}"), projects.containing(Path.cwd())._asdict()
     for name in map(str, range(count // 100)):
-        thread = mirror.of(location, connect(location).run(threads.open_thread, project, name), name)
+        thread = cache.thread_cache(location, connect(location).run(threads.open_thread, project, name), name)
         tip = None
         for start in range(0, 100, 10):
             names = (f"doc-{name}-{start + n}" for n in range(10))
             made = tuple(items.written(each, "document", prose.passage(), "test-model")[0] for each in names)
-            tip = thread.commit(Turn(made, tip, author=settings.author()), "main", tip)[0].turn_id
+            tip = thread.add(Turn(made, tip, author=settings.author()), "main", tip)[0].turn_id
     return live.Context(Browser(location))
 
 

@@ -5,7 +5,7 @@ from pathlib import Path
 
 from axon_nb import axon
 from axon_nb.core.turns import new_id, now, stamp
-from axon_nb.store import connect, mirror, projects
+from axon_nb.store import cache, connect, projects
 from axon_nb.store.ops import threads
 from axon_nb.store.rows import entry_rows, turn_row
 from tests.benchmarks import processes, prose, stores
@@ -60,7 +60,7 @@ def million():
         connect(location := stores.use(name)).close()
         found = []
         time = timed(lambda: found.append(thread := axon.find("thread 0")) or thread.read())
-        mirror.forget(location, found[0].id)
+        cache.forget_thread(location, found[0].id)
         return time
 
     def listing(name):

@@ -7,7 +7,7 @@ from unittest import mock
 from axon_nb import axon
 from axon_nb.core import notes
 from axon_nb.core.turns import Turn, new_id
-from axon_nb.store import mirror
+from axon_nb.store import cache
 from tests.benchmarks import prose, stores
 from tests.benchmarks.timing import Row, interleaved, timed
 
@@ -41,7 +41,7 @@ def turn(thread):
 
 
 def first_turn(thread):
-    mirror.forget(thread.location, thread.id)
+    cache.forget_thread(thread.location, thread.id)
     return turn(thread)
 
 

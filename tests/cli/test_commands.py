@@ -23,7 +23,7 @@ def test_ask_reads_a_pipe_and_keeps_stdout_clean(model):
     ("command", "unneeded"),
     [
         ("--help", {"axon_nb.settings", "axon_nb.store", "axon_nb.engine", "axon_nb.views"}),
-        ("threads", {"axon_nb.engine.books", "axon_nb.llm", "axon_nb.notebook", "duckdb", "asyncio"}),
+        ("threads", {"axon_nb.engine.host", "axon_nb.llm", "axon_nb.notebook", "duckdb", "asyncio"}),
     ],
 )
 def test_quick_commands_import_little(command, unneeded):

@@ -113,7 +113,7 @@ def test_another_writers_reply_and_attached_text_follow_the_frameworks_own_turn(
     thread, digest = axon.thread("t"), hashlib.sha256(b"a,b").hexdigest()
     file = {"name": "x.csv", "media_type": "text/csv", "blob": digest, "text": digest}
     entries = Entry("assistant", "Aside"), Entry("user", "See", data={"files": [file], "blobs": [digest]})
-    thread.cache.add(Turn(entries, thread.find()), "main", blobs={digest: "YSxi"})
+    thread.cache.add(Turn(entries, thread.find()), "main", blobs={digest: b"a,b"})
     run(framework(model, "t").ask("two"))
     assert [text for role, text in model.said() if role == "user"][1].count("a,b") == 1
     assert "".join(text for role, text in model.said() if role == "assistant").replace("\n", "") == "1Aside"

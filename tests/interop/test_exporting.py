@@ -1,4 +1,3 @@
-import base64
 import json
 from pathlib import Path
 
@@ -153,8 +152,7 @@ def rich(model):
         "tools": ["artifacts"],
         "schema": {"type": "string"},
     }
-    encoded = {key: base64.b64encode(data).decode() for key, data in blobs.items()}
-    thread.cache.add(turn := Turn(entries, first.turn.id, model="m", settings=named), "main", blobs=encoded)
+    thread.cache.add(turn := Turn(entries, first.turn.id, model="m", settings=named), "main", blobs=blobs)
     summary = Turn((notes.note("summary", "In short", "m"),), turn.id, request_hash=notes.SUMMARY, batch="b")
     thread.cache.add(summary, "", landing="aside")
     thread.rate(turn, 4, "Lovely")

@@ -13,7 +13,7 @@ from tests.support.transfer import sql
 
 
 def sent(model, prompt="Hi"):
-    axon.request_sync(prompt, thread="mine")
+    axon.request_sync(prompt, thread="mine", mentions=True)
     return json.dumps(model.requests[-1]["messages"])
 
 

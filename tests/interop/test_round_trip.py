@@ -1,4 +1,3 @@
-import base64
 import hashlib
 import json
 from dataclasses import replace
@@ -61,7 +60,7 @@ def grow(thread, plan, restored):
         turn = replace(turn, id=new_id(), parent_id=parents[parent % len(parents)])
         blobs = {}
         if file is not None:
-            blobs = {hashlib.sha256(file).hexdigest(): base64.b64encode(file).decode()}
+            blobs = {hashlib.sha256(file).hexdigest(): file}
             turn = replace(
                 turn,
                 entries=(

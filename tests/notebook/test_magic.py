@@ -28,7 +28,7 @@ def test_the_body_and_options_arrive_as_written(model, notebook):
     bodies = [
         'Explain {k: v for k in d} and {"a": 1}',
         ">>> 1+1\n2\n... more\nIn [1]: why?",
-        "`{{x}}`\n```\n{{x}}\n```",
+        "`{{x}}`\n```\ny = {{x}}\n```",
     ]
     for body in bodies:
         book.add(ask(body, 'system="costs $x {x}"'))

@@ -196,4 +196,4 @@ def test_the_execution_thread_follows_a_copy_and_is_not_shared(notebook, model):
     assert "replayed" in nbformat.read("out.ipynb", 4).cells[-1].outputs[0].data["text/plain"]
     notebook(ask("N", ""), path="other.ipynb").run_all()
     assert model.said() == [("user", "N")]
-    assert sorted(thread["name"] for thread in axon.threads()) == ["notebook", "other"]
+    assert sorted(thread["name"] for thread in axon.threads()) == ["notebook", "notebook-2", "other"]

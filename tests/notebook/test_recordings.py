@@ -52,7 +52,8 @@ def elsewhere(published, tmp_path, monkeypatch):
 
 def answers(path):
     notebook = nbformat.read(path, 4)
-    return text_of(notebook.cells[-1]), [r for cell in notebook.cells for r in recordings_of(cell)]
+    calls = [call | {"stale": None} for cell in notebook.cells for call in recordings_of(cell)]
+    return text_of(notebook.cells[-1]), calls
 
 
 def tool(*args, **env):
@@ -145,7 +146,7 @@ def test_check_ignores_the_personal_store_and_changes_nothing(published, model):
 def test_bad_recordings_get_a_clear_message(published, elsewhere, notebook):
     document = json.loads(Path("report.ipynb").read_text())
     document["cells"][2]["outputs"][0]["data"][MIME]["calls"][0]["reply"]["entries"] = [{"kind": "user"}]
-    document["cells"][5]["outputs"][0]["data"][MIME]["version"] = 2
+    document["cells"][5]["outputs"][0]["data"][MIME]["version"] = 3
     Path("report.ipynb").write_text(json.dumps(document))
     book = notebook(path="report.ipynb")
     book.run(1)

@@ -32,7 +32,7 @@ def test_switching_between_a_cells_answers(model, notebook, api):
     asked = len(model.requests)
     assert api.post("choose", **where, turn=old["turn"]) == {"on_branch": True} and prompts() == "ABC"
     assert api.post("choose", **where, turn=edited["turn"]) == {"on_branch": True}
-    cell.source = edited["source"]
+    cell.source, cell.outputs = edited["source"], [nbformat.from_dict(edited["output"])]
     assert "answer 6" in book.run(2) and len(model.requests) == asked
 
     axon.thread("t").append("S")
@@ -55,7 +55,7 @@ def test_opening_keeps_the_recordings_that_run_all_clears(model, notebook, api, 
     monkeypatch.setenv("AXON_STORE", str(store := tmp_path / "reader" / "axon.duckdb"))
     write_notebook("plain.ipynb", "1")
     assert api.post("opened", path="plain.ipynb") == {"recordings": 0, "problems": []} and not store.exists()
-    Path("newer.ipynb").write_text(book.path.read_text().replace('"version": 1', '"version": 99'))
+    Path("newer.ipynb").write_text(book.path.read_text().replace('"version": 2', '"version": 99'))
     assert "newer axon_nb" in api.post("opened", path="newer.ipynb")["problems"][0]
 
     assert api.post("opened", path="notebook.ipynb") == {"recordings": 1, "problems": []}

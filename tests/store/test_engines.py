@@ -114,7 +114,7 @@ def test_text_that_cannot_be_stored_is_refused(store):
 def test_large_bytes(store):
     encoded = base64.b64encode(os.urandom(5_000_000)).decode()
     turn = Turn((Entry("user", "see", data={"blobs": ["h"]}),))
-    store.run(turns.commit, open_thread(store), turn.to_json(), blobs={"h": encoded})
+    store.run(turns.commit, open_thread(store), [{"turn": turn.to_json()}], blobs={"h": encoded})
     assert store.run(turns.blob, "h") == encoded
 
 

@@ -11,7 +11,11 @@ _LOADS = re.compile(r"^\s*(%%?axon|%load_ext axon_nb|(import|from) axon_nb)", re
 
 
 def recordings_of(cell):
-    return [call for output in cell.outputs for call in output.get("data", {}).get(MIME, {}).get("calls", ())]
+    return [
+        call
+        for output in cell.get("outputs", ())
+        for call in output.get("data", {}).get(MIME, {}).get("calls", ())
+    ]
 
 
 def _is_row(call):

@@ -16,23 +16,38 @@ class Headless:
 
     def start(self, cell: Cell) -> CellRun:
         """Begin a run of `cell`, which has only its text so far."""
-        opened = self._opened = self._opened or self._open(cell.source)
+        opened = self._notebook(cell.source)
+        index = self._advance(cell)
+        shown = self._cells[index]
+        rows = opened.saved.rows.get(shown.id, ())
+        return opened.start(
+            self._cells, index, shown, rows=rows, headless=True, is_whole=bool(opened.saved.cells)
+        )
+
+    def _advance(self, cell: Cell) -> int:
+        """Return the place of the next saved cell that has this text. An injected cell is given a place."""
         cells = self._cells
         ahead = (at for at in range(self._next, len(cells)) if cells[at].source == cell.source)
-        if (index := next(ahead, None)) is None:  # an injected cell, or one of a notebook that is not known
+        if (index := next(ahead, None)) is None:
             cells.insert(index := self._next, cell._replace(name="This cell"))
         for skipped in range(self._next, index):
             cells[skipped] = cells[skipped]._replace(calls=(), cleared=False, asks=None)
-        self._next, shown = index + 1, cells[index]
-        rows = opened.saved.rows.get(shown.id, ())
-        return opened.start(cells, index, shown, rows=rows, headless=True, is_whole=bool(opened.saved.cells))
+        self._next = index + 1
+        return index
 
-    def _open(self, source: str) -> OpenNotebook:
-        notebooks = self._notebooks
+    def _notebook(self, source: str) -> OpenNotebook:
+        """Find the notebook. Until the first call, a cell may still give its path, as papermill's does."""
+        notebooks, before = self._notebooks, self._opened
+        if before and (before.notebook.path or before.notebook.is_in_use):
+            return before
         stated = notebooks.stated_path()
         opened = notebooks.at(stated or notebooks.session_path(), keeps_recordings=False)
         opened.read_files()
         if not stated and all(cell.source != source for cell in opened.saved.cells):
             opened = notebooks.at(None)
-        self._cells = list(opened.saved.cells)
+        if opened is not before:
+            ran, self._opened, self._cells, self._next = self._cells, opened, list(opened.saved.cells), 0
+            for cell in ran:
+                index = self._advance(cell)
+                self._cells[index] = self._cells[index]._replace(calls=(), cleared=False)
         return opened

@@ -68,7 +68,7 @@ def test_a_read_only_store(path, model, notebook, tmp_path, monkeypatch):
 @pytest.mark.parametrize("fault", ["full", "stopped"])
 def test_an_answer_is_shown_when_only_its_commit_fails(book, model, path, fault):
     book.add(ask("first"))
-    book.add("from axon_nb.store import client; client.SILENCE = 2")
+    book.add("from axon_nb.store.duckdb import client; client.SILENCE = 2")
     owner = owner_of(path)
     limits = owner.rlimit(psutil.RLIMIT_FSIZE)
 

@@ -53,7 +53,7 @@ def _confirm(question: str) -> None:
 
 
 def redact(thread: ThreadCache, turn: Turn, confirm: bool) -> Erasure:
-    """Redact a turn. With `confirm`, ask first, and then offer the turns that hold the same text or values."""
+    """Redact a turn. With `confirm`, ask first, and then offer the others that hold its text."""
     name = f"turn {turn.public_id[:8]} of thread {thread.name!r}"
     if confirm and turn.status != "redacted":
         _confirm(f"Redact {name}?")

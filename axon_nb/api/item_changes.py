@@ -32,7 +32,7 @@ Change = Callable[[Item | None], Version]
 
 
 def put(to: Destination, name: str, change: Change, origin: str | None = None) -> Item:
-    """Apply a change, unless it has been applied or would change nothing. `origin` is the turn that it came from."""
+    """Apply a change, unless it was applied before or changes nothing. `origin` is the turn it came from."""
     command, line = Command(to), CallViewpoint(to).own()
     is_shared = line.thread.name == LIBRARY
     whole = finding.on_line(Line(line.thread, line.tip, line.branch), name)
@@ -61,7 +61,7 @@ def put(to: Destination, name: str, change: Change, origin: str | None = None) -
 
 
 def _has_been_applied(command: Command, line: Line, versions: list[Item], name: str, change: Change) -> bool:
-    """Whether the version that this command gave last time is what it would give, and no cell above is newer."""
+    """Whether this command's last version is what it would give now, and no cell above is newer."""
     if not (turn := command.earlier_turn()):
         return False
     places = [at for at, item in enumerate(versions) if item.turn_id == turn.id and is_version(item.entry)]

@@ -208,7 +208,7 @@ class Answers:
 
     @cached_property
     def _copies(self) -> dict[str | None, list[Turn]]:
-        """A notebook's own thread is its alone, but it may reuse the answers of the one it was copied from."""
+        """A notebook's own thread is its alone, but a copy may reuse the original's answers."""
         found: dict[str | None, list[Turn]] = defaultdict(list)
         thread, parent = self._thread, self._placement.parent
         node = thread.tree.nodes.get(thread.tree.local_id(parent) or "")

@@ -59,7 +59,7 @@ Step = Replay | Restore | Stale | Ask | Refuse
 
 
 class Missing(NamedTuple):
-    """A turn of the context that the thread lacks. With no `whole` turn to copy, it gets an empty stand-in."""
+    """A turn of the context that the thread lacks. With no `whole` turn to copy, it gets a stand-in."""
 
     id: str
     parent: str | None

@@ -60,7 +60,7 @@ class Snapshot(Protocol):
         """Return what other notebooks' own threads answered to these requests, oldest first."""
 
     def erased_calls(self, source: str) -> list[tuple[str, bool, Call]]:
-        """Return the user's erased calls that this text may have made: (cell id, is in this project, call)."""
+        """Return the user's erased calls that this text may have made: (cell id, in project, call)."""
 
     def erased_rows(self) -> list[ErasedRow]:
         """Return the user's redacted rows, from every project."""

@@ -20,7 +20,7 @@ _LANDINGS: dict[str, Landing] = {"turn": "head", "sibling": "beside"}
 
 
 class NewTurn(NamedTuple):
-    """A turn to store, and its bytes by hash. With no `call` it is on no branch, like a row or a failed turn."""
+    """A turn to store, and its bytes by hash. With no `call` it is on no branch, like a row of `map`."""
 
     turn: Turn
     call: Call | None = None
@@ -120,7 +120,7 @@ def bring_branch(page: Page | None, thread: OpenThread, branch: str, turn_id: st
 
 
 def others_turns(page: Page | None, thread: OpenThread, branch: str, tip: str | None) -> list[str]:
-    """Return the turns that a branch would leave for `tip`, but for those of this notebook and its variants."""
+    """Return the turns that a branch would leave for `tip`, except this notebook's and its variants'."""
     tree = thread.tree
     if not page or not (leaving := tree.leaving(tree.branches.get(branch), tip)):
         return []

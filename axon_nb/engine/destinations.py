@@ -11,7 +11,7 @@ from axon_nb.store.projects import Project
 
 @dataclass(frozen=True)
 class Destination:
-    """The store, thread and cell of a call. They are taken when it is made, since they may change while it waits.
+    """The store, thread and cell of a call. They are fixed when it is made, before it waits its turn.
 
     `name` is the thread's, or empty for the notebook's or script's own. A handle also gives its `thread_id`.
     `is_own` says that the name is that of the notebook's own thread. `run` is None outside a cell.

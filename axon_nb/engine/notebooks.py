@@ -137,7 +137,7 @@ class CellRun:
     """One run of one cell. It writes its calls into `cells`, the page, for the cells below to follow.
 
     `shown` and `rows` are what the cell showed before. `notice` is a sentence about its place.
-    For each thread's label, `counts` has its calls, `threads` the thread, and `repeats` its identical requests.
+    By label, `counts` has its calls, `threads` its threads, and `repeats` its identical requests.
     """
 
     notebook: Notebook
@@ -201,7 +201,7 @@ class CellRun:
         return lost
 
     def show_on(self, cells: list[Cell], index: int, source: str) -> None:
-        """Put this run's calls on a later page too, which does not show them yet. `source` is its text there."""
+        """Put this run's calls on a later page that does not show them yet, where its text is `source`."""
         with self._lock:
             self._later_page = cells, index, source
             self._publish()

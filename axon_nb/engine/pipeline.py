@@ -108,7 +108,7 @@ def plan_requests(
 
 
 def agent_of_line(to: Destination, thread: OpenThread, slot: Slot) -> str | None:
-    """Return the agent of a call's line. It holds from its first turn down, or for all of a session's thread."""
+    """Return the agent of a call's line. It holds from its first turn down, or for a whole session."""
     meta, tree = thread.cache.meta, thread.tree
     if "agent" not in meta or "session" in meta:
         return meta.get("agent")

@@ -25,7 +25,7 @@ _WHERE_MODE_IS_SET = {"axon run": "--mode auto", "%axon config": "`%axon config 
 
 @dataclass
 class PlannedCall:
-    """`page` is None outside a cell. `seen` is the branch's tip, and `basis` the thread, when it was planned."""
+    """`page` is None outside a cell. `seen` and `basis` are the branch's tip and the thread as planned."""
 
     to: Destination
     thread: OpenThread

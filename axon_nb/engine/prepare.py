@@ -129,7 +129,7 @@ class Preparer:
         return Prepared(sent, recalled, size + reply, limit, artifacts, [*always, *relevant], whole)
 
     def _tools(self, artifacts: LineArtifacts, model: str) -> list[tools.Tool]:
-        """A model that has tools also keeps notes, unless it is a small local one, which they would distract."""
+        """A model that has tools also keeps notes, unless it is local: they distract a small one."""
         setup = self._request.setup
         named = setup.tools
         has_own_tools = any(not getattr(tool, "native", False) for tool in named)

@@ -29,7 +29,7 @@ MAX_PROMPT = 10_000_000
 
 
 class Sampled(NamedTuple):
-    """A variable whose tables stand in the prompt as samples. `digest` covers its whole text, if it has one."""
+    """A variable whose tables stand in the prompt as samples. `digest` covers its whole text, if any."""
 
     expression: str
     shown: "Shown"
@@ -231,7 +231,7 @@ def with_agent(requests: list[Request], thread: str, agent: str | None) -> list[
         return requests
     if given:
         raise UsageError(
-            f"This line of thread {thread!r} belongs to agent {agent!r}. Give {given.name!r} a thread of its own."
+            f"This line of {thread!r} belongs to agent {agent!r}. Give {given.name!r} a thread of its own."
         )
     distinct = {id(request.setup): request.setup for request in requests}
     merged = {key: setup.with_agent(agent) for key, setup in distinct.items()}

@@ -81,7 +81,7 @@ class Setup:
 
     @cached_property
     def inputs(self) -> str:
-        """The digest of what its tools rest on: the data and code that they name, and the run's parameters."""
+        """The digest of what its tools rest on: what they name, and the run's parameters."""
         if not self.tools:
             return ""
         run = self.scope and self.scope.to.run

@@ -65,7 +65,7 @@ def _is_used_below(page: Page, thread: OpenThread) -> bool:
 
 
 def _library_line(thread: OpenThread, page: Page, position: int) -> Line:
-    """The library's thread is one line that everyone adds to, so its versions are told apart by their cells."""
+    """The library's thread is one line that everyone adds to, so versions are placed by their cells."""
     history, local = thread.history, thread.tree.local_id
 
     def commands(cell: Cell) -> list[Call]:

@@ -1,4 +1,4 @@
-"""Finding an item as a call sees it: on the line that the cells above have made, with a person's later edits."""
+"""Finding an item as a call sees it: on the line of the cells above, with a person's later edits."""
 
 from collections import defaultdict
 from collections.abc import Collection
@@ -129,7 +129,7 @@ def load(location: str, row: Json) -> Item:
 
 
 def versions(viewpoint: Viewpoint, ref: Ref, rows: list[Json], for_request: bool = False) -> list[Item]:
-    """Return the versions of what `ref` names among `rows`: the thread's own, else the project's, else a global.
+    """Return the versions of what `ref` names among `rows`, from the nearest thread that has it.
 
     A request gets nothing that is scoped to another thread, and nothing that is off the line.
     """

@@ -20,7 +20,7 @@ RELEVANT = 5
 
 
 class Brought(NamedTuple):
-    """What mentions add to a request: files, sentences that say so, and the ids of the turns they came from."""
+    """What mentions add to a request: files, sentences that say so, and the turns they came from."""
 
     files: tuple["File", ...] = ()
     notices: tuple[str, ...] = ()
@@ -82,7 +82,7 @@ def standing(viewpoint: Viewpoint) -> list[Json]:
 
 
 def brief(viewpoint: Viewpoint, row: Json) -> tuple[str, Brought]:
-    """Return the project's instructions and pinned items. One that is private to another thread is left out."""
+    """Return the project's instructions and pinned items. Another thread's private item is left out."""
     item = finding.load(viewpoint.location, row)
     homes = item.entry.data.get("homes", {})
     pinned = [

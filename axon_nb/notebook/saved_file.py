@@ -64,7 +64,7 @@ def signature(notebook: Path) -> list[tuple[int, int]]:
 
 
 def read(notebook: Path) -> Saved:
-    """Read both files. A notebook that is missing, or kept as text as with jupytext, has only its side file."""
+    """Read both files. A notebook that is missing or kept as text has only its side file."""
     saved = Saved()
     try:
         cells = _cells(notebook)

@@ -45,7 +45,7 @@ class Basis(NamedTuple):
 class ThreadCache:
     """One thread's tree, turns and history. Hold `lock` from a refresh until you have finished with the tree.
 
-    `reloads` counts the times that the tree was read anew: after an erasure, or from a store that was replaced.
+    `reloads` counts the times that the tree was read anew, after an erasure or a restored backup.
     """
 
     def __init__(self, store: Store, thread_id: str, name: str) -> None:
@@ -149,7 +149,7 @@ class ThreadCache:
     def commit(
         self, writes: Sequence[Write], basis: Basis | None = None, blobs: Mapping[str, bytes] = {}
     ) -> list[tuple[Receipt, str | None]]:
-        """Store turns in one transaction. Returns each receipt, and the name of a line that its branch left."""
+        """Store turns in one transaction. Returns each receipt, and the line that its branch left."""
         new: dict[str | None, str] = {write.turn.public_id: write.turn.id for write in writes}
         with self.lock:
             reloads, sent = self.reloads, [self._write_json(write, new) for write in writes]

@@ -11,7 +11,8 @@ from tests.support.kernels import ask, cli, text_of, write_notebook
 from tests.support.servers import Reply
 
 LOOKUP = 'def lookup():\n    "The client."\n    return client'
-FRAME = "import pandas as pd\ndf = pd.DataFrame({'complaint': [f'complaint number {n} was made on a weekday' for n in range(200)]})"
+FRAME = """import pandas as pd
+df = pd.DataFrame({'complaint': [f'complaint number {n} was made on a weekday' for n in range(200)]})"""
 
 
 def uses_its_tool(request):

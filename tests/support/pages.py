@@ -1,4 +1,4 @@
-"""The page as the Lab extension sends it, made from a notebook's cells. docs/development.md has the protocol."""
+"""The page as the Lab extension sends it, made from a notebook's cells."""
 
 import json
 import re

@@ -22,7 +22,7 @@ class Editor:
         self._deleted: set[str] = set()
 
     def start(self, path: Path | None, editors_id: str, cell: Cell, deleted: Sequence[str]) -> CellRun:
-        """Begin a run of `cell`, which has only its text so far. `deleted` are ids of cells that have gone."""
+        """Begin a run of `cell`, which has only its text so far. `deleted` are the ids of deleted cells."""
         opened = self._notebooks.at(path)
         if opened.read_files():
             self._forget_saved_runs(opened)

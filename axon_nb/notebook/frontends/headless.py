@@ -1,4 +1,4 @@
-"""Runners such as `axon run`, nbconvert and papermill, which send only each cell's text, from the top down."""
+"""Runners such as `axon run`, nbconvert and papermill, which send only each cell's text, in order."""
 
 from axon_nb.core.page import Cell
 from axon_nb.engine.notebooks import CellRun
@@ -6,7 +6,7 @@ from axon_nb.notebook.frontends.base import OpenNotebook, OpenNotebooks
 
 
 class Headless:
-    """Above a cell is what has run. The saved file, if the runner gives its path, has the rest of the page."""
+    """Above a cell is what has run. The saved file, if the runner gives its path, has the rest."""
 
     def __init__(self, notebooks: OpenNotebooks) -> None:
         self._notebooks = notebooks

@@ -23,7 +23,8 @@ def find(db: Db, locator: str, author: str, notebook: str, ids: list[str]) -> Js
         *(ids, author, author, threads.find_project(db, locator)),
     )
     kept = db.all(
-        f"SELECT body FROM axon_recordings WHERE notebook_id <> ? AND turn_id = ANY(?) AND notebook_id IN {_MY_NOTEBOOKS}",
+        "SELECT body FROM axon_recordings WHERE notebook_id <> ? AND turn_id = ANY(?)"
+        f" AND notebook_id IN {_MY_NOTEBOOKS}",
         *(notebook, ids, author),
     )
     return {
@@ -37,7 +38,7 @@ def find(db: Db, locator: str, author: str, notebook: str, ids: list[str]) -> Js
 def answers(db: Db, thread_id: str, parent: str | None, requests: list[str]) -> list[Json]:
     """Return the answers to these requests, after the same turn, on the project's other threads.
 
-    Each says whether it is `unnamed`: on a notebook's own thread, or on an imported one that gave this its name.
+    Each says whether it is `unnamed`: on a notebook's own thread, or on an imported one of this one's name.
     """
     [(project, name)] = db.all("SELECT project_id, name FROM axon_threads WHERE id = ?", thread_id)
     after = f"parent_id IN (SELECT id FROM axon_turns WHERE {_PUBLIC} = ?)" if parent else "parent_id IS NULL"
@@ -58,7 +59,7 @@ def answers(db: Db, thread_id: str, parent: str | None, requests: list[str]) -> 
 
 @operation("read")
 def erased_calls(db: Db, locator: str, author: str, source: str) -> list[tuple[Any, ...]]:
-    """Return the user's erased records that this text may have made, after whether they are this project's."""
+    """Return the user's erased records that this text may have made, each after `is this project's`."""
     return db.all(
         "SELECT notebook_id IN (SELECT n.id FROM axon_notebooks n JOIN axon_projects p ON p.id = n.project_id"
         f" WHERE p.locator = ?), {notebooks.RECORD} FROM axon_calls WHERE erased AND source = ?"
@@ -69,7 +70,7 @@ def erased_calls(db: Db, locator: str, author: str, source: str) -> list[tuple[A
 
 @operation("read")
 def erased_rows(db: Db, thread_id: str, author: str) -> list[list[Any]]:
-    """Return the redacted rows of this thread and of the user: mark, position, other rows' hashes, is here."""
+    """Return the redacted rows of this thread and of the user, as the fields of an ErasedRow."""
     rows = db.all(
         "SELECT request_hash, pos, batch, thread_id = ? FROM axon_turns WHERE status = 'redacted'"
         " AND pos IS NOT NULL AND request_hash IS NOT NULL"

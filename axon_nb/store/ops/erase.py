@@ -88,7 +88,7 @@ def delete(db: Db, thread_id: str, author: str) -> Json:
 
 
 def _repeats(db: Db, thread_id: str, turn_id: str, values: Sequence[str]) -> list[str]:
-    """Return the thread's other turns that have this one's prompt, one of its values, or its cell and place."""
+    """Return the thread's other turns that have this one's prompt or values, or came from its cell."""
     prompts = "FROM axon_turns t JOIN axon_entries e USING (seq) WHERE e.pos = 0 AND e.text <> ''"
     tests = [
         f"e.text IN (SELECT e.text {prompts} AND t.id = ?)",

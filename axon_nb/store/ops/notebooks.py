@@ -23,7 +23,10 @@ RECORD_FIELDS = (
     "pinned",
     "erased",
 )
-RECORD = "notebook_id, cell, headless, label, kind, pos, branch, source, anchor_id, parent_id, turn_id, pinned, erased"
+RECORD = (
+    "notebook_id, cell, headless,"
+    " label, kind, pos, branch, source, anchor_id, parent_id, turn_id, pinned, erased"
+)
 
 
 @operation("read")
@@ -42,7 +45,8 @@ def lookalikes(
         "SELECT n.id, n.path, p.locator, p.folder, max(n.cells), count(*) FILTER (WHERE c.cell = ANY(?))"
         " FROM axon_calls c JOIN axon_notebooks n ON n.id = c.notebook_id"
         " JOIN axon_projects p ON p.id = n.project_id WHERE n.author = ? AND c.source = ANY(?)"
-        " AND (p.locator = ? AND n.path IS NOT NULL OR n.path = ?) GROUP BY 1, 2, 3, 4 ORDER BY max(c.seq) DESC",
+        " AND (p.locator = ? AND n.path IS NOT NULL OR n.path = ?)"
+        " GROUP BY 1, 2, 3, 4 ORDER BY max(c.seq) DESC",
         *(cells or [""], author, sources, locator, path),
     )
     is_used = bool(db.all("SELECT 1 FROM axon_threads WHERE project_id = ? AND turns > 0 LIMIT 1", project))
@@ -124,13 +128,16 @@ def own_thread(db: Db, notebook: str) -> list[str] | None:
         " (SELECT thread_id FROM axon_calls WHERE notebook_id = ? AND label = '' ORDER BY seq DESC LIMIT 1)",
         notebook,
     )
-    first = "SELECT notebook_id FROM axon_turns WHERE thread_id = ? AND notebook_id IS NOT NULL ORDER BY seq LIMIT 1"
+    first = (
+        "SELECT notebook_id FROM axon_turns WHERE thread_id = ? AND notebook_id IS NOT NULL"
+        " ORDER BY seq LIMIT 1"
+    )
     return list(rows[0]) if rows and db.all(first, rows[0][0]) in ([], [(notebook,)]) else None
 
 
 @operation("write")
 def open_own_thread(db: Db, project: Json, notebook: str, name: str, taken: list[str]) -> list[str]:
-    """Return the id and name of a notebook's own thread. A new one is named after `name`, and not as in `taken`."""
+    """Return the id and name of a notebook's own thread. A new one gets a free form of `name`."""
     if found := own_thread(db, notebook):
         return found
     within = threads.project_id(db, project)

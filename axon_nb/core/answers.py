@@ -113,9 +113,11 @@ class Answers:
         if lacking := lacking - self._sought:
             self._sought |= lacking
             found = self._thread.elsewhere(list(lacking))
-            self._outside.turns.update(found.turns)
-            self._outside.recordings.update(found.recordings)
-            self._outside.erased.update(found.erased)
+            self._outside.turns.update((at, found.turns[at]) for at in lacking if at in found.turns)
+            self._outside.recordings.update(
+                (at, found.recordings[at]) for at in lacking if at in found.recordings
+            )
+            self._outside.erased.update(lacking & found.erased)
 
     def load_rows(self) -> None:
         """Read every turn that may answer one of many questions."""

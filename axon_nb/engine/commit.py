@@ -8,7 +8,7 @@ from axon_nb.core.answers import Answer
 from axon_nb.core.calls import Call
 from axon_nb.core.hashing import digest
 from axon_nb.core.page import Page
-from axon_nb.core.results import Result
+from axon_nb.core.results import Receipt, Result
 from axon_nb.core.turns import RESTORED, Turn, new_id
 from axon_nb.engine.open_threads import OpenThread
 from axon_nb.engine.planned import PlannedCall
@@ -42,7 +42,10 @@ def commit(planned: PlannedCall, new: Sequence[NewTurn], items: Sequence[str] = 
         cell, record = to.run.shown.id if to.run else "", call and planned.record(call)
         writes.append(Write(turn, to.branch, planned.seen, landing, thread.notebook, cell, record))
     blobs = {key: data for each in new for key, data in each.blobs.items()}
-    receipts = thread.cache.commit(writes, planned.basis._replace(items=list(items)), blobs)
+    if _can_wait(planned, writes[0]):
+        receipts: list[tuple[Receipt, str | None]] = [(thread.cache.commit_with_next(writes[0], blobs), None)]
+    else:
+        receipts = thread.cache.commit(writes, planned.basis._replace(items=list(items)), blobs)
 
     results = []
     for write, (receipt, left) in zip(writes, receipts, strict=True):
@@ -61,6 +64,14 @@ def commit(planned: PlannedCall, new: Sequence[NewTurn], items: Sequence[str] = 
         result = planned.result(write.turn, commit=receipt, replayed=replayed, notices=tuple(notices))
         results.append(replace(result, branch=receipt.branch or to.branch))
     return results
+
+
+def _can_wait(planned: PlannedCall, write: Write) -> bool:
+    """Whether a turn is restored, merely extends its branch, and gives the next cell nothing to look up."""
+    turn, run = write.turn, planned.to.run
+    extends = write.landing == "head" and turn.parent_id is not None and turn.parent_id == planned.seen
+    is_plain = "agent" not in turn.settings and all(entry.kind != "artifact" for entry in turn.entries)
+    return bool(run and run.more_follow and turn.recorded_id and extends and is_plain)
 
 
 def restored(planned: PlannedCall, answer: Answer, request: Request) -> NewTurn:

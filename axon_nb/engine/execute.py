@@ -6,13 +6,16 @@ import time
 from axon_nb import settings
 from axon_nb.core.draft import Draft
 from axon_nb.core.errors import ContextOverflow, ModelError
+from axon_nb.core.recordings import is_clipped
 from axon_nb.core.turns import Entry, Json, Status, Turn, Usage
-from axon_nb.engine import notices, prepare, recall
+from axon_nb.engine import prepare, recall
 from axon_nb.engine.commit import NewTurn
 from axon_nb.engine.delegation import Delegate
 from axon_nb.engine.planned import PlannedCall
 from axon_nb.engine.requests import Request
+from axon_nb.llm import local, names
 from axon_nb.llm.ask import ask
+from axon_nb.runtime import Part, runtime
 
 
 class Attempt:
@@ -52,7 +55,7 @@ class Attempt:
         self.items += (row["turn_id"] for row in prepared.memories)
         if draft.blobs:
             await asyncio.to_thread(prepared.artifacts.collect, draft)
-        self.notices = notices.of_sending(prepared, draft, sender.summarised)
+        self.notices = _notices(prepared, draft, sender.summarised)
 
     def finished(self) -> NewTurn:
         return self._turn("complete")
@@ -97,3 +100,47 @@ class Attempt:
             "continues": placement.continues and is_sequel and placement.continues.turns,
         }
         return {key: value for key, value in facts.items() if value}
+
+
+class _SaidOnce(Part):
+    starter_note = False
+
+
+def _notices(prepared: prepare.Prepared, draft: Draft, summarised: int) -> list[str]:
+    """Return how a live request differed from the turns above it, and what its tools were refused or cost."""
+    notices, recent = [], prepared.memory.recent
+    if any(turn.status == "placeholder" for turn in recent):
+        notices.append(
+            "Part of this thread is not in this store, so the model answered without that context."
+        )
+    if any(turn.status == "redacted" for turn in recent):
+        notices.append("What was erased from this thread was left out.")
+    if any(turn.recorded_id and any(map(is_clipped, turn.entries)) for turn in recent):
+        notices.append(
+            "A tool's text above was restored from the notebook, which holds only its start, so the rest was"
+            " not sent. To send it all, run that cell with --fresh."
+        )
+    if prepared.memories:
+        notices.append(f"Memories sent: {', '.join(row['name'] for row in prepared.memories)}.")
+    if prepared.limit and prepared.beside > prepared.limit:  # some servers cut such a request without a word
+        notices.append(
+            f"The prompt alone may be over the model's limit of {prepared.limit:,} tokens. Send less."
+        )
+    if refused := sorted({entry.data["name"] for entry in draft.entries if entry.data.get("refused")}):
+        notices.append(
+            f"{', '.join(refused)} was not approved, and did not run. allow= lets a tool run unasked."
+        )
+    if costs := draft.meta.get("delegated"):
+        spent = "an unknown amount" if None in costs else f"${sum(costs):,.4f}"
+        notices.append(f"The agents that this turn called cost {spent} more, on their own threads.")
+    if summarised:
+        notices.append(
+            f"To fit the model's limit, earlier turns ({summarised:,}) now go as a summary and the Context"
+            " Document. They are still stored. `%axon context` shows what is sent."
+        )
+    elif prepared.memory.summary:
+        notices.append("The oldest turns went as a summary and the Context Document.")
+    if draft.model == names.canonical("local") and not runtime[_SaidOnce].starter_note:
+        runtime[_SaidOnce].starter_note = True
+        notices.append(local.STARTER_NOTE)
+    return notices

@@ -39,9 +39,12 @@ def host() -> Host:
 
 def current_folder() -> Path:
     """Return the folder of the notebook or script, else the working directory."""
-    run, script = host().cell_run(), projects.script()
-    return run.notebook.folder if run else host().folder() or (script.parent if script else Path.cwd())
+    if run := host().cell_run():
+        return run.notebook.folder
+    script = projects.script()
+    return host().folder() or (script.parent if script else Path.cwd())
 
 
 def current_project() -> projects.Project:
-    return projects.containing(current_folder())
+    run = host().cell_run()
+    return run.notebook.project if run else projects.containing(current_folder())

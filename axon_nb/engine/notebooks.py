@@ -13,7 +13,7 @@ from axon_nb.core.calls import Call
 from axon_nb.core.context import ContextReader
 from axon_nb.core.page import Cell, Page
 from axon_nb.core.recordings import Recording, Recordings
-from axon_nb.core.snapshot import Snapshot
+from axon_nb.core.snapshot import Elsewhere, Snapshot
 from axon_nb.engine.activity import Activity
 from axon_nb.runtime import Recent
 from axon_nb.store import connect, projects
@@ -41,6 +41,7 @@ class Notebook:
 
     def __init__(self, path: Path | None, folder: Path, keeps_recordings: bool = True) -> None:
         self.path, self.folder = path, folder
+        self.root = projects.root_of(folder)
         self.lock = threading.RLock()
         self.cells: Sequence[Cell] = ()
         self.saved_cells: Sequence[Cell] = ()
@@ -54,7 +55,7 @@ class Notebook:
 
     @property
     def project(self) -> Project:
-        return projects.containing(self.folder)
+        return projects.chosen() or projects.at_folder(self.root)
 
     @property
     def is_in_use(self) -> bool:
@@ -132,12 +133,21 @@ class Parameters(NamedTuple):
     are_new: bool = False
 
 
+@dataclass
+class Lookups:
+    """What the rest of the store was found to hold of the turns that were `sought`."""
+
+    sought: set[str] = field(default_factory=set)
+    found: Elsewhere = field(default_factory=lambda: Elsewhere({}, {}, set()))
+
+
 @dataclass(eq=False)
 class CellRun:
     """One run of one cell. It writes its calls into `cells`, the page, for the cells below to follow.
 
     `shown` and `rows` are what the cell showed before. `notice` is a sentence about its place.
     By label, `counts` has its calls, `threads` its threads, and `repeats` its identical requests.
+    `more_follow` says that this is one of several `%%axon` cells that run in a row; they share `looked_up`.
     """
 
     notebook: Notebook
@@ -154,6 +164,8 @@ class CellRun:
     threads: dict[str, Snapshot] = field(default_factory=dict)
     made_rows: list[str] = field(default_factory=list)
     unfinished: int = 0
+    more_follow: bool = False
+    looked_up: Lookups = field(default_factory=Lookups)
     repeats: dict[str, Counter[tuple[str | None, str]]] = field(default_factory=dict)
 
     def __post_init__(self) -> None:

@@ -15,11 +15,13 @@ from axon_nb.core.snapshot import Elsewhere, ErasedRow
 from axon_nb.core.tree import Tree
 from axon_nb.core.turns import Turn, new_id, now
 from axon_nb.engine.destinations import Destination
-from axon_nb.engine.notebooks import Notebook, StoredNotebook
+from axon_nb.engine.notebooks import Lookups, Notebook, StoredNotebook
 from axon_nb.runtime import Part, Recent, runtime
 from axon_nb.store import connect, projects
 from axon_nb.store.cache import CACHED_THREADS, ThreadCache, thread_cache
 from axon_nb.store.ops import elsewhere, notebooks, threads
+
+LOOK_AHEAD = 200
 
 
 class OpenThread:
@@ -40,7 +42,7 @@ class OpenThread:
         self.labels = frozenset([label] if label or not notebook else ["", cache.name, *notebook.aliases])
         self.recordings = notebook.recordings if notebook else Recordings()
         self.reader = notebook.readers.get((cache.id, self.labels), ContextReader) if notebook else None
-        self._locator = to.project.locator
+        self._locator, self._run = to.project.locator, to.run
 
     @property
     def tree(self) -> Tree:
@@ -54,11 +56,23 @@ class OpenThread:
         return self.cache.turns(ids)
 
     def elsewhere(self, public_ids: Sequence[str]) -> Elsewhere:
-        asked = self._locator, settings.author(), self.notebook, list(public_ids)
-        found = self.cache.store.run(elsewhere.find, *asked)
-        whole = {turn.public_id: turn for turn in map(Turn.from_json, found["turns"])}
-        kept = {recording.key: recording for recording in map(Recording.from_json, found["recordings"])}
-        return Elsewhere(whole, kept, set(found["erased"]))
+        """One look-up serves the next cells too, if they are about to run."""
+        run = self._run
+        known = run.looked_up if run and run.shown.asks else Lookups()
+        if not known.sought.issuperset(public_ids):
+            ahead = run.cells[run.index + 1 : run.index + LOOK_AHEAD] if run and run.more_follow else ()
+            ids = {
+                *public_ids,
+                *(call.turn for cell in ahead for call in cell.calls if call.turn),
+            } - known.sought
+            found = self.cache.store.run(
+                elsewhere.find, self._locator, settings.author(), self.notebook, list(ids)
+            )
+            known.sought |= ids
+            known.found.turns.update((turn.public_id, turn) for turn in map(Turn.from_json, found["turns"]))
+            known.found.recordings.update((r.key, r) for r in map(Recording.from_json, found["recordings"]))
+            known.found.erased.update(found["erased"])
+        return known.found
 
     def answers_of_copies(self, parent: str | None, requests: Sequence[str], source: str) -> list[Turn]:
         found = self.cache.store.run(elsewhere.answers, self.cache.id, parent, list(requests))

@@ -2,7 +2,7 @@
 
     resolve   `requests.asked`, on the caller's thread: the prompt and options become Requests.
     plan      `core.plan`, once the earlier calls on the branch are done: a step for each request.
-    execute   `execute.run`, for the steps that ask the model.
+    execute   `execute.Attempt`, for the steps that ask the model.
     commit    `commit.commit`, for answers that are new to the thread, asked or restored.
 
 `ask` is that for a turn and its extra samples. `rows.run` does the same steps for many rows.
@@ -23,7 +23,7 @@ from axon_nb.core.plan import Ask, Refuse, Replay, Restore, Stale
 from axon_nb.core.results import Result
 from axon_nb.core.tree import MAIN
 from axon_nb.core.turns import Turn
-from axon_nb.engine import execute, notices
+from axon_nb.engine import notices
 from axon_nb.engine.commit import NewTurn, bring_branch, commit, ensure_parent_stored, restored
 from axon_nb.engine.destinations import Destination
 from axon_nb.engine.notebooks import Slot
@@ -195,7 +195,9 @@ async def ask_model(
     planned: PlannedCall, at: int, request: Request, draft: Draft, row: tuple[str, int] | None = None
 ) -> Result:
     """Execute a request and commit its turn. `row` is the batch and position of a row of `map`."""
-    activity, attempt = planned.to.activity, execute.Attempt(planned, at, request, draft, row)
+    from axon_nb.engine.execute import Attempt  # a replay never needs it
+
+    activity, attempt = planned.to.activity, Attempt(planned, at, request, draft, row)
     try:
         await attempt.run(delegate=ask)
     except (AxonError, asyncio.CancelledError) as error:

@@ -15,12 +15,12 @@ from axon_nb.core.results import Result
 from axon_nb.core.templates import Template
 from axon_nb.core.turns import Entry, Json, clean
 from axon_nb.engine import setups
+from axon_nb.engine.attachments import with_files
 from axon_nb.engine.scopes import Scope
 from axon_nb.engine.setups import Setup
 from axon_nb.engine.viewpoint import CallViewpoint
 from axon_nb.library import for_request
 from axon_nb.llm import window
-from axon_nb.prompt.attachments import with_files
 
 if TYPE_CHECKING:
     from axon_nb.prompt import File, Shown

@@ -10,12 +10,12 @@ from axon_nb.core.errors import UsageError, suggest
 from axon_nb.core.hashing import digest
 from axon_nb.core.turns import Entry, Json, clean
 from axon_nb.engine.agents import Agent
+from axon_nb.engine.attachments import with_files
 from axon_nb.engine.scopes import SKILLS, Scope, listed, name_of
 from axon_nb.engine.viewpoint import CallViewpoint
 from axon_nb.library import finding, for_request
 from axon_nb.llm import names
 from axon_nb.llm.request import SETTINGS, check_settings
-from axon_nb.prompt.attachments import with_files
 
 if TYPE_CHECKING:
     from axon_nb.prompt import File

@@ -20,6 +20,7 @@ from axon_nb.notebook.frontends.headless import Headless
 from axon_nb.notebook.frontends.lab import Lab
 from axon_nb.notebook.scrollback import Scrollback
 from axon_nb.store import connect
+from axon_nb.store.cache import commit_waiting
 from axon_nb.store.ops import threads
 
 if TYPE_CHECKING:
@@ -133,6 +134,11 @@ class Kernel:
         request = self._request()
         return bool(request and request["content"].get("allow_stdin"))
 
+    def begin(self, info: Any) -> None:
+        """Runs before every cell. Any but an `%%axon` cell may read the store, which must be complete then."""
+        if not info.raw_cell.lstrip().startswith("%%axon"):
+            commit_waiting()
+
     def finish(self, result: Any) -> None:
         """Runs after every cell, and after each piece of code that a cell runs through the shell."""
         request = self._request()
@@ -146,6 +152,8 @@ class Kernel:
 
     def _end(self, execution: _Execution, succeeded: bool) -> None:
         run, execution.ended = execution.run, True
+        if not (succeeded and run.more_follow):
+            commit_waiting()
         if not succeeded and (lost := run.lose_answers()):
             from axon_nb.notebook.outputs import show_lost
 
@@ -177,6 +185,7 @@ def install(shell: "InteractiveShell") -> None:
             kernel.interactive,
             lambda: kernel.folder,
         )
+        shell.events.register("pre_run_cell", kernel.begin)
         shell.events.register("post_run_cell", kernel.finish)
         kernel.prepare_store()
     formatters.register(shell)

@@ -6,7 +6,9 @@ import traceback
 from collections.abc import Sequence
 from typing import Any
 
-from axon_nb.core.errors import UsageError
+from axon_nb.core.errors import StaleContext, UsageError
+from axon_nb.core.hashing import source_hash
+from axon_nb.core.page import Cell
 from axon_nb.core.turns import Json
 from axon_nb.keys import hide
 
@@ -22,6 +24,7 @@ class Scrollback:
         self._displays: list[Json] = []
         earlier = list(enumerate(shell.history_manager.input_hist_raw))[1:-1]
         self._cells: dict[str, Json] = {f"#{count}": self._cell(code, count) for count, code in earlier}
+        self._sources: dict[str, str] = {}
         self._failed = self._error = ""
         shell.events.register("post_run_cell", self._keep)
         if hasattr(shell.display_pub, "register_hook"):
@@ -41,6 +44,7 @@ class Scrollback:
         key, code = result.info.cell_id or f"#{result.execution_count}", result.info.raw_cell
         self._cells.pop(key, None)
         if not code.lstrip().startswith(("%%axon", "%axon")):
+            self._sources[key] = source_hash(code)
             self._cells[key] = cell = self._cell(code, result.execution_count, displays)
             if error := result.error_before_exec or result.error_in_exec:
                 self._failed, self._error = code, _traceback(error)
@@ -55,12 +59,16 @@ class Scrollback:
                 outputs.append(_as_text("execute_result", kept.bundle))
         return _code_cell(code, [*outputs, *displays])
 
-    def above(self, order: Sequence[str] | None) -> str:
-        """`order` is the ids of the cells above, where the front end gives them."""
+    def above(self, cells: Sequence[Cell] | None) -> str:
+        """Return what has run: of the `cells` above, where the front end gives them."""
         from axon_nb.prompt import notebook_text
 
+        for number, cell in enumerate(cells or (), 1):
+            if cell.source and cell.id in self._cells and cell.source != self._sources[cell.id]:
+                name = cell.name or f"Code cell {number}"
+                raise StaleContext(f"{name} was edited since it ran, so nothing was sent. Run it first.")
         early = (key for key in self._cells if key.startswith("#"))
-        keys = list(self._cells) if order is None else [*early, *order]
+        keys = list(self._cells) if cells is None else [*early, *(cell.id for cell in cells if cell.source)]
         return hide(notebook_text(self._cells[key] for key in keys if key in self._cells))
 
     def failure(self) -> str:

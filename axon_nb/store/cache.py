@@ -3,13 +3,15 @@
 import base64
 import threading
 from collections.abc import Iterable, Mapping, Sequence
+from contextlib import suppress
 from datetime import datetime
 from typing import Any, NamedTuple
 
 from axon_nb.core.calls import Call, History, Record
+from axon_nb.core.errors import AxonError
 from axon_nb.core.results import Receipt
 from axon_nb.core.tree import MAIN, Node, Tree
-from axon_nb.core.turns import Json, Turn
+from axon_nb.core.turns import Json, Turn, now, stamp
 from axon_nb.runtime import Part, Recent, runtime
 from axon_nb.store import Store, connect
 from axon_nb.store.ops import notebooks, threads, turns
@@ -17,6 +19,8 @@ from axon_nb.store.ops.turns import Landing
 
 PAGE = 2_000
 CACHED_THREADS = 128
+GROUP_SIZE, GROUP_SECONDS = 200, 0.5
+"""The most restored turns that wait to be committed together, and for how long."""
 
 
 class Write(NamedTuple):
@@ -56,6 +60,8 @@ class ThreadCache:
         self._state: threads.State | None = None
         self._turns: dict[str, Turn] = {}
         self._history, self._last_record, self._history_version = History(), 0, -1
+        self._waiting: list[Write] = []
+        self._waiting_blobs: dict[str, bytes] = {}
 
     @property
     def meta(self) -> Json:
@@ -64,6 +70,8 @@ class ThreadCache:
     def refresh(self) -> Tree:
         with self.lock:
             known, last = self._state and list(self._state), next(reversed(self.tree.nodes), None)
+            if self._waiting:  # their commit will notice what others have done
+                return self.tree
             if changes := self.store.run(threads.changes, self.id, known, last):
                 self._apply(changes)
             return self.tree
@@ -115,6 +123,7 @@ class ThreadCache:
                 latest and self._stored_form(latest)[3:] == stored[3:] and latest.headless <= record.headless
             )
             if not is_known:
+                self.commit_waiting()
                 self.store.run(notebooks.record, self.id, [stored])
                 self.refresh()
 
@@ -152,6 +161,7 @@ class ThreadCache:
         """Store turns in one transaction. Returns each receipt, and the line that its branch left."""
         new: dict[str | None, str] = {write.turn.public_id: write.turn.id for write in writes}
         with self.lock:
+            self.commit_waiting()
             reloads, sent = self.reloads, [self._write_json(write, new) for write in writes]
         encoded = {key: base64.b64encode(data).decode() for key, data in blobs.items()}
         done = self.store.run(turns.commit, self.id, sent, basis and basis._asdict(), encoded)
@@ -170,6 +180,38 @@ class ThreadCache:
             )
             for write, each in zip(writes, done["receipts"], strict=True)
         ]
+
+    def commit_with_next(self, write: Write, blobs: Mapping[str, bytes]) -> Receipt:
+        """Put a restored turn on its branch here at once, and in the store together with the next ones.
+
+        Nothing is at risk meanwhile, since the notebook holds the turn. Its parent must be the branch's tip.
+        """
+        turn = write.turn
+        with self.lock:
+            if not self._waiting:
+                runtime[_Caches].waiting.add(self)
+                timer = threading.Timer(GROUP_SECONDS, commit_waiting)
+                timer.daemon = True
+                timer.start()
+            facts = turn.status, turn.request_hash, turn.recorded_id, None, None, write.notebook, stamp(now())
+            self.tree.add(Node(turn.id, turn.parent_id, *facts))
+            self.tree.branches[write.branch], self._turns[turn.id] = turn.id, turn
+            self._waiting.append(write)
+            self._waiting_blobs |= blobs
+            if len(self._waiting) == GROUP_SIZE:
+                self.commit_waiting()
+            return self.receipt(turn, write.branch)
+
+    def commit_waiting(self) -> None:
+        with self.lock:
+            writes, blobs, self._waiting, self._waiting_blobs = self._waiting, self._waiting_blobs, [], {}
+            runtime[_Caches].waiting.discard(self)
+            try:
+                if writes:
+                    self.commit(writes, blobs=blobs)
+            except BaseException:
+                self._state = None  # this copy is ahead of the store, so it is read anew
+                raise
 
     def _write_json(self, write: Write, new: Mapping[str | None, str]) -> Json:
         record = write.record and self._stored_form(write.record, new)
@@ -193,6 +235,7 @@ class ThreadCache:
     def move(self, branch: str, tip: str | None) -> None:
         """Point a branch at a turn, unless someone else has moved it since the last refresh."""
         with self.lock:
+            self.commit_waiting()
             self.store.run(threads.move, self.id, branch, tip, [self.tree.branches.get(branch)])
             self.refresh()
 
@@ -227,6 +270,7 @@ def _receipt(
 class _Caches(Part):
     def __init__(self) -> None:
         self.threads = Recent[tuple[str, str], ThreadCache](CACHED_THREADS)
+        self.waiting: set[ThreadCache] = set()
 
 
 def thread_cache(location: str, thread_id: str, name: str) -> ThreadCache:
@@ -234,6 +278,13 @@ def thread_cache(location: str, thread_id: str, name: str) -> ThreadCache:
     return runtime[_Caches].threads.get(
         (location, thread_id), lambda: ThreadCache(connect(location), thread_id, name)
     )
+
+
+def commit_waiting() -> None:
+    """Commit the restored turns of every thread. If that fails, their cells restore them again."""
+    for thread in list(runtime[_Caches].waiting):
+        with suppress(AxonError):
+            thread.commit_waiting()
 
 
 def forget_thread(location: str, thread_id: str) -> None:

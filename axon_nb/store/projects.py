@@ -20,18 +20,26 @@ class Project(NamedTuple):
         return (path.relative_to(self.folder or "") if inside else path).as_posix()
 
 
-def containing(start: Path) -> Project:
-    """The project of the folder `start`, unless the `project` setting names one or gives its folder."""
-    named = settings.get("project")
-    if named and Path(named).name == named:
-        return Project(f"name:{named}", named, None)
-    if named:
-        return at_folder(Path(named).expanduser().resolve())
+def root_of(start: Path) -> Path:
+    """Return the nearest folder from `start` up that has `.git` or `pyproject.toml`, else `start`."""
     start = start.resolve()
     marked = (
         at for at in (start, *start.parents) if (at / ".git").exists() or (at / "pyproject.toml").exists()
     )
-    return at_folder(next(marked, start))
+    return next(marked, start)
+
+
+def containing(start: Path) -> Project:
+    """Return the project of the folder `start`."""
+    return chosen() or at_folder(root_of(start))
+
+
+def chosen() -> Project | None:
+    """Return the project that the `project` setting names, or whose folder it gives."""
+    named = settings.get("project")
+    if named and Path(named).name == named:
+        return Project(f"name:{named}", named, None)
+    return at_folder(Path(named).expanduser().resolve()) if named else None
 
 
 def at_folder(folder: Path, store: str | None = None) -> Project:

@@ -19,6 +19,7 @@ from tests.benchmarks import processes
 NAMES = (
     "turns",
     "threads",
+    "sessions",
     "startup",
     "kernel",
     "storage",

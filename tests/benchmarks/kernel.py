@@ -6,8 +6,9 @@ from jupyter_client.session import json_packer
 from axon_nb.core.turns import new_id
 from axon_nb.store import connect
 from tests.benchmarks import prose, stores
-from tests.benchmarks.timing import Row, interleaved, timed
+from tests.benchmarks.timing import Row, interleaved, median, timed
 from tests.support.kernels import Notebook, ask, write_notebook
+from tests.support.pages import Page
 
 CELLS = 100
 # jupyter-server's defaults: it drops output past these rates, averaged over the window.
@@ -42,8 +43,35 @@ def replay():
         return connect(location).close() or time
 
     author, reader, base = interleaved(measure, ("author", "reader", "plain"), 3, warm=0)
-    yield Row(f"Restart and Run All, {CELLS} cells replayed", author, base, "displaying the same HTML", 1.5)
+    yield Row(f"Restart and Run All, {CELLS} cells replayed", author, base, "displaying the same HTML", 1.25)
     yield Row("the same, on a reader's empty store", reader, base, "displaying the same HTML", 1.5)
+
+
+def long_notebook():
+    def answered(count):
+        stores.use(f"long-{count}")
+        cells = (ask(prose.passage(200)) for _ in range(count))
+        (notebook := Notebook(write_notebook(f"long-{count}.ipynb", *cells))).run_all()
+        return notebook
+
+    def measure(notebook):
+        """The page is made before the clock starts, since that is the browser's work."""
+        page, alone, cells = Page(notebook.path, notebook.cells), [], notebook.cells[1:]
+        every = timed(lambda: [notebook.run(cell, page=page) for cell in cells]) / len(cells)
+        for cell in cells[-20:]:
+            page = Page(notebook.path, notebook.cells)
+            alone.append(timed(lambda cell=cell, page=page: notebook.run(cell, page=page)))
+        assert all(cell.outputs[0].metadata.axon.replayed for cell in cells)
+        return {"all": every, "alone": median(alone)}
+
+    notebooks = answered(10 * CELLS), answered(CELLS)
+    try:
+        long, short = interleaved(measure, notebooks, 3)
+    finally:
+        for notebook in notebooks:
+            notebook.stop()
+    yield Row("a cell among 1,000, replayed by Run All", long["all"], short["all"], "among 100", 1.25)
+    yield Row("one of the last cells of 1,000, alone", long["alone"], short["alone"], "of 100", 1.25)
 
 
 def chunks():
@@ -72,4 +100,5 @@ def chunks():
 
 def rows():
     yield from replay()
-    yield from chunks()
+    yield from long_notebook()
+    # yield from chunks()

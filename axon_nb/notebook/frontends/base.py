@@ -9,6 +9,7 @@ from axon_nb import settings
 from axon_nb.core.page import Cell
 from axon_nb.engine.notebooks import CellRun, Notebook
 from axon_nb.notebook import saved_file
+from axon_nb.store import projects
 
 
 class OpenNotebook:
@@ -19,10 +20,12 @@ class OpenNotebook:
         self.saved = saved_file.Saved()
         self.runs: dict[str, CellRun] = {}
         self._signature: object = None
+        self._last: CellRun | None = None
 
     def read_files(self) -> bool:
         """Read the notebook and its side file if they have changed, and return whether they had."""
         path = self.notebook.path
+        self.notebook.root = projects.root_of(self.notebook.folder)
         if path is None or (signature := saved_file.signature(path)) == self._signature:
             return False
         saved = saved_file.read(path)
@@ -35,7 +38,11 @@ class OpenNotebook:
     def start(self, cells: list[Cell], index: int, shown: Cell, **facts: Any) -> CellRun:
         """Begin a run of the cell at this place. `facts` are fields of a CellRun."""
         self.notebook.cells = cells
-        run = CellRun(self.notebook, cells, index, shown, **facts)
+        last, run = self._last, CellRun(self.notebook, cells, index, shown, **facts)
+        if last and last.cells is cells and shown.asks:  # the same gesture
+            run.more_follow = any(cell.asks for cell in cells[index + 1 : index + 2])
+            run.looked_up = last.looked_up if last.shown.asks else run.looked_up
+        self._last = run
         if shown.id:
             self.runs[shown.id] = run
         return run

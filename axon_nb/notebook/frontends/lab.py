@@ -30,6 +30,7 @@ class Lab:
 
     def __init__(self, notebooks: OpenNotebooks) -> None:
         self._notebooks = notebooks
+        self._opened: OpenNotebook | None = None
         self._page_id: object = None
         self._cells: list[Cell] = []
         self._places: dict[str, int] = {}
@@ -42,11 +43,11 @@ class Lab:
 
     def start(self, sent: Json, cell_id: str, source: str) -> CellRun | None:
         """Begin a cell's run. Returns None if this kernel has not been sent the page."""
-        opened = self._notebooks.at(self.path(sent))
-        opened.read_files()
-        if sent.get("page") != self._page_id:
+        if not (opened := self._opened) or sent.get("page") != self._page_id:
             if not (sent.get("page") and "cells" in sent):
                 return None
+            opened = self._opened = self._notebooks.at(self.path(sent))
+            opened.read_files()
             self._page_id = sent["page"]
             self._read_page(opened, sent["cells"])
         if (index := self._places.get(cell_id)) is None:

@@ -4,7 +4,9 @@ import { Notification } from '@jupyterlab/apputils';
 import type { ICodeCellModel } from '@jupyterlab/cells';
 import type { IOutput } from '@jupyterlab/nbformat';
 
-import { get, post, queue } from './api';
+import { get, inTurn, post } from './api';
+import { sourceHash } from './hash';
+import { stateOf } from './page';
 import { read } from './reading';
 
 export interface Answers {
@@ -28,8 +30,6 @@ interface Step {
   meta: Map<string, { cell: ICodeCellModel; path: () => string; shown: Shown } | undefined>;
 }
 
-// One request at a time: the store hears of choices in their order, and scrolling cannot flood the server.
-const inTurn = queue();
 const watched = new WeakSet<History>();
 
 /** Saves a notebook's recordings to the store. A failure is left for the kernel to report. */
@@ -75,7 +75,7 @@ function watch(history: History): void {
   watched.add(history);
   history.on('stack-item-popped', ({ stackItem, type }) => {
     const step = stackItem.meta.get('axon');
-    if (!step || step.cell.isDisposed || step.cell.executionState === 'running') {
+    if (!step || step.cell.isDisposed || stateOf(step.cell) === 'queued') {
       return;
     }
     const opposite = type === 'undo' ? history.redoStack : history.undoStack;
@@ -92,18 +92,18 @@ function watch(history: History): void {
 export async function switchTo(
   cell: ICodeCellModel,
   path: () => string,
-  answer: Answers['alternatives'][number],
-  keepText: boolean
+  answer: Answers['alternatives'][number]
 ): Promise<void> {
   await choose(path(), cell.id, answer.turn);
-  if (cell.isDisposed || cell.executionState === 'running') {
+  if (cell.isDisposed || stateOf(cell) === 'queued') {
     return;
   }
   const text = cell.sharedModel;
   const history = (text as unknown as { undoManager: History }).undoManager;
   watch(history);
   history.stopCapturing();
-  text.setSource(keepText ? text.getSource() : answer.source);
+  // The text is set even if it stays, since that makes the step to undo.
+  text.setSource(sourceHash(answer.source) === read(cell).source ? text.getSource() : answer.source);
   history.stopCapturing();
   const shown = exchange(cell, { outputs: [answer.output], trusted: true });
   history.undoStack.at(-1)?.meta.set('axon', { cell, path, shown });

@@ -47,3 +47,6 @@ export function queue(): <T>(job: () => Promise<T>) => Promise<T> {
     return result;
   };
 }
+
+/** For the requests that cells make: the store hears of choices in order, and scrolling cannot flood the server. */
+export const inTurn = queue();

@@ -6,18 +6,33 @@ import { Widget } from '@lumino/widgets';
 import { type Answers, list, switchTo } from './answers';
 import { showOver } from './dialog';
 import { iconButton, threadsIcon } from './icons';
-import { read, unquoted } from './reading';
+import type { Marks, Reason } from './marks';
+import { stateOf } from './page';
+import { read, target } from './reading';
 
 export const ACTIONS = {
   'ask-again': 'Ask again',
   compare: 'Compare with the previous answer',
   previous: 'Show the previous answer',
   next: 'Show the next answer',
-  timeline: 'Show the timeline of this thread'
+  timeline: 'Show the timeline of this thread',
+  'run-stale': 'Run the stale cells above, then this one'
 };
 export type Action = keyof typeof ACTIONS;
 
-/** The line under an `%%axon` cell's text: its thread, its mark, and what can be done with its answers. */
+const RUN_ABOVE = 'Run all cells above, then this one';
+const REASONS: Record<Reason, string> = {
+  edited: 'This cell was edited after it ran. Run it for an answer to the new text.',
+  lost: 'The last run of this cell failed or was interrupted. Run it again.',
+  data: 'This recorded answer was given for other data.',
+  context: 'The cells above on this thread have changed since this one answered. Run it to follow them.',
+  above: 'A cell above on this thread is stale. Run that cell, and then this one.'
+};
+
+/**
+ * The line under an `%%axon` cell's text: its thread, its mark, and what can be done with its answers.
+ * A Python cell has one only while it is stale or stopped, with just the mark and the button for that.
+ */
 export class Bar extends Widget {
   private answers?: Answers;
   /** The notebook's path, the turn and the run that `answers` were asked for. */
@@ -25,10 +40,10 @@ export class Bar extends Widget {
   private drawn = '';
   private inView = false;
   private busy = false;
-  private outOfLine = false;
   private readonly buttons = new Map<Action, HTMLButtonElement>();
   private readonly thread = document.createElement('bdi');
   private readonly mark = document.createElement('span');
+  private readonly runLabel = document.createTextNode('');
   private readonly count = document.createElement('span');
   private readonly observer = new IntersectionObserver(entries => {
     this.inView = !!entries.at(-1)?.isIntersecting;
@@ -38,6 +53,7 @@ export class Bar extends Widget {
   constructor(
     private readonly context: NotebookPanel['context'],
     private readonly cell: ICodeCellModel,
+    readonly marks: Marks,
     onAction: (action: Action, byMouse: boolean) => void
   ) {
     super();
@@ -60,6 +76,7 @@ export class Bar extends Widget {
     this.node.append(
       button('timeline', threadsIcon, this.thread),
       this.mark,
+      button('run-stale', null, this.runLabel),
       button('previous', caretLeftIcon),
       this.count,
       button('next', caretRightIcon),
@@ -83,21 +100,16 @@ export class Bar extends Widget {
     return this.alternatives.findIndex(answer => answer.turn === turn);
   }
 
-  /** A restored prompt may differ in its blank lines from the text that ran. */
-  private get edited(): boolean {
-    const { at } = this;
-    return read(this.cell).edited && (at < 0 || this.alternatives[at].source !== this.cell.sharedModel.getSource());
-  }
-
   can(action: Action): boolean {
     const { at } = this;
-    const idle = this.cell.executionState !== 'running';
+    const idle = stateOf(this.cell) !== 'queued';
     return {
       'ask-again': idle && !!read(this.cell).shown?.reply?.model,
       compare: at > 0,
       previous: idle && at > 0,
       next: idle && at >= 0 && at + 1 < this.alternatives.length,
-      timeline: !!this.threadId
+      timeline: !!this.threadId,
+      'run-stale': idle && read(this.cell).stopped
     }[action];
   }
 
@@ -110,38 +122,40 @@ export class Bar extends Widget {
     if (this.busy) {
       return;
     }
-    const [from, to] = [this.alternatives[this.at], this.alternatives[this.at + by]];
     this.busy = true;
     try {
-      await switchTo(this.cell, () => this.context.localPath, to, from.source === to.source && !this.edited);
+      await switchTo(this.cell, () => this.context.localPath, this.alternatives[this.at + by]);
     } finally {
       this.busy = false;
     }
   }
 
-  refresh(outOfLine = this.outOfLine): void {
+  refresh(): void {
     if (this.cell.isDisposed) {
       return;
     }
-    this.outOfLine = outOfLine;
-    const { line, shown, edited } = read(this.cell);
-    const [thread, branch] =
-      shown && !edited ? [shown.thread, shown.branch] : [unquoted(line?.thread), unquoted(line?.branch)];
+    const { line, shown, source } = read(this.cell);
+    const [thread, branch] = shown?.source === source ? [shown.thread, shown.branch] : target(line ?? {});
     const name = (thread || 'this notebook') + (branch && branch !== 'main' ? ` / ${branch}` : '');
     const [mark, why] = this.status();
     const count = this.at >= 0 && this.alternatives.length > 1 ? [this.at + 1, this.alternatives.length].join('/') : '';
     const can = [...this.buttons.keys()].filter(action => this.can(action));
-    const drawn = JSON.stringify([name, why, count, can]);
+    const run = can.includes('run-stale') && !this.marks.anyAbove(this.cell) ? RUN_ABOVE : ACTIONS['run-stale'];
+    const drawn = JSON.stringify([!!line, name, why, count, can, run, this.marks.pending]);
     if (drawn !== this.drawn) {
       this.drawn = drawn;
       this.thread.textContent = name;
       this.mark.textContent = this.mark.dataset.mark = mark;
       this.mark.title = why;
+      this.mark.ariaBusy = String(this.marks.pending);
       this.count.textContent = count;
+      this.runLabel.data = run;
+      this.buttons.get('run-stale')?.setAttribute('title', run);
       for (const [action, button] of this.buttons) {
+        const switches = action === 'previous' || action === 'next' || action === 'compare';
         // Not `disabled`, which would drop the keyboard's focus at the first or last answer.
         button.ariaDisabled = String(!can.includes(action));
-        button.hidden = action === 'ask-again' ? !can.includes(action) : action !== 'timeline' && !count;
+        button.hidden = switches ? !count : action === 'timeline' ? !line : !can.includes(action);
       }
     }
     if (this.inView && shown?.turn) {
@@ -151,16 +165,11 @@ export class Bar extends Widget {
 
   private status(): [mark: string, why: string] {
     const { shown, run } = read(this.cell);
-    if (!shown) {
-      return ['', ''];
-    } else if (this.edited) {
-      return ['stale', 'This cell was edited after it ran. Run it for an answer to the new text.'];
-    } else if (this.outOfLine) {
-      return ['stale', 'A cell above on this thread has changed. Run this cell to follow it.'];
-    } else if (run?.stale) {
-      return ['stale', 'This recorded answer was given for other data.'];
-    } else if (!shown.reply?.model) {
-      return ['', '']; // a `--notes` cell asks no model
+    const reason = this.marks.stale.get(this.cell.id);
+    if (reason) {
+      return ['stale', REASONS[reason]];
+    } else if (!shown?.reply?.model) {
+      return ['', '']; // it has no answer, or is a `--notes` cell, which asks no model
     }
     return run?.asked
       ? ['live', 'The model was asked when this cell last ran.']

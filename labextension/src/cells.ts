@@ -1,21 +1,46 @@
 import type { JupyterFrontEnd, JupyterFrontEndPlugin } from '@jupyterlab/application';
-import { ICommandPalette } from '@jupyterlab/apputils';
+import { ICommandPalette, ISessionContextDialogs } from '@jupyterlab/apputils';
 import type { Cell, ICodeCellModel } from '@jupyterlab/cells';
 import { CodeMirrorEditor, IEditorLanguageRegistry } from '@jupyterlab/codemirror';
-import { INotebookTracker, type NotebookPanel } from '@jupyterlab/notebook';
+import { INotebookTracker, NotebookActions, type NotebookPanel } from '@jupyterlab/notebook';
 import type { PanelLayout } from '@lumino/widgets';
 
 import { opened, warn } from './answers';
 import { type Action, ACTIONS, Bar } from './bar';
 import { askIcon } from './icons';
-import { fresh } from './order';
+import { Marks } from './marks';
+import { queueOf } from './page';
 import { followLink, insertBelow } from './placing';
 import { setProse } from './prose';
-import { outOfLine, read } from './reading';
+import { read } from './reading';
+import { fresh } from './requests';
+
+/** The parts of Lab that this plugin uses. */
+interface Lab {
+  app: JupyterFrontEnd;
+  languages: IEditorLanguageRegistry;
+  dialogs?: ISessionContextDialogs;
+}
 
 const bars = new WeakMap<Cell, Bar>();
+const watchedForReloads = new WeakSet<NotebookPanel['context']>();
 
-async function perform(app: JupyterFrontEnd, panel: NotebookPanel, cell: Cell, action: Action): Promise<void> {
+/** Runs the stale and stopped cells above a cell, or all of them if none is stale, and then that cell. */
+async function runStale({ dialogs }: Lab, panel: NotebookPanel, cell: Cell, marks: Marks): Promise<void> {
+  await marks.settle();
+  const { widgets } = panel.content;
+  if (!widgets.includes(cell)) {
+    return;
+  }
+  const anyStale = marks.anyAbove(cell.model);
+  const above = widgets
+    .slice(0, widgets.indexOf(cell))
+    .filter(({ model }) => (anyStale ? marks.stale.has(model.id) || read(model).stopped : model.type === 'code'));
+  await NotebookActions.runCells(panel.content, [...above, cell], panel.sessionContext, dialogs);
+}
+
+async function perform(lab: Lab, panel: NotebookPanel, cell: Cell, action: Action): Promise<void> {
+  const { app } = lab;
   const bar = bars.get(cell);
   if (!bar?.can(action)) {
     return;
@@ -25,6 +50,8 @@ async function perform(app: JupyterFrontEnd, panel: NotebookPanel, cell: Cell, a
   if (action === 'ask-again') {
     fresh.add(cell.model);
     await app.commands.execute('notebook:run-cell').finally(() => fresh.delete(cell.model));
+  } else if (action === 'run-stale') {
+    await runStale(lab, panel, cell, bar.marks);
   } else if (action === 'timeline') {
     await app.commands.execute('axon-nb:threads', { state: { view: 'timeline', thread: bar.threadId } });
   } else if (action === 'compare') {
@@ -34,18 +61,39 @@ async function perform(app: JupyterFrontEnd, panel: NotebookPanel, cell: Cell, a
   }
 }
 
-/** Keeps a bar on each `%%axon` cell that Lab has drawn. */
-function decorate(app: JupyterFrontEnd, panel: NotebookPanel, languages: IEditorLanguageRegistry): void {
+/** Calls back after each Reload from Disk or Revert to Checkpoint, for which Lab has no signal. */
+function onReload(context: NotebookPanel['context'], callback: () => void): void {
+  if (!watchedForReloads.has(context)) {
+    watchedForReloads.add(context);
+    const revert = context.revert.bind(context);
+    context.revert = () => revert().then(callback);
+  }
+}
+
+/** Has the server save a notebook's recordings, if it has any, before a run clears them. */
+function saveRecordings(context: NotebookPanel['context']): void {
+  if (!context.isDisposed && [...context.model.cells].some(cell => read(cell).calls.length)) {
+    opened(context.localPath);
+  }
+}
+
+/** Keeps a bar on each cell that Lab has drawn, if it is an `%%axon` cell, stale or stopped. */
+function decorate(lab: Lab, panel: NotebookPanel): void {
   const { context } = panel;
   const awaited = new WeakSet<Cell>();
+  const prose = new WeakSet<Cell>();
   let frame = 0;
+  const schedule = () => {
+    frame ||= requestAnimationFrame(refresh);
+  };
+  const marks = new Marks(context, schedule);
 
   const addBar = (cell: Cell) => {
-    const bar = new Bar(context, cell.model as ICodeCellModel, (action, byMouse) => {
+    const bar = new Bar(context, cell.model as ICodeCellModel, marks, (action, byMouse) => {
       if (byMouse) {
         cell.node.focus({ preventScroll: true }); // where Lab's shortcuts work, undo among them
       }
-      perform(app, panel, cell, action).catch(warn);
+      perform(lab, panel, cell, action).catch(warn);
     });
     const layout = cell.layout as PanelLayout;
     layout.insertWidget(layout.widgets.findIndex(part => part.hasClass('jp-Cell-inputWrapper')) + 1, bar);
@@ -57,45 +105,45 @@ function decorate(app: JupyterFrontEnd, panel: NotebookPanel, languages: IEditor
     if (panel.isDisposed) {
       return;
     }
-    const stale = outOfLine(context.model.cells);
+    marks.update();
     for (const cell of panel.content.widgets) {
-      const isAxon = !!read(cell.model).line;
+      const { line, stopped } = read(cell.model);
+      const needsBar = !!line || stopped || marks.stale.has(cell.model.id);
       if (!cell.editor) {
-        if (isAxon && !awaited.has(cell)) {
+        if (needsBar && !awaited.has(cell)) {
           awaited.add(cell);
           void cell.ready.then(schedule);
         }
         continue;
       }
-      if (isAxon !== bars.has(cell)) {
-        if (isAxon) {
-          addBar(cell);
-        } else {
-          bars.get(cell)?.dispose();
-          bars.delete(cell);
-        }
-        if (cell.editor instanceof CodeMirrorEditor) {
-          void setProse(cell.editor, languages, () => bars.has(cell));
-        }
+      if (!needsBar) {
+        bars.get(cell)?.dispose();
+        bars.delete(cell);
+      } else if (!bars.has(cell)) {
+        addBar(cell);
       }
-      bars.get(cell)?.refresh(stale.has(cell.model));
+      if (!!line !== prose.has(cell) && cell.editor instanceof CodeMirrorEditor) {
+        prose[line ? 'add' : 'delete'](cell);
+        void setProse(cell.editor, lab.languages, () => prose.has(cell));
+      }
+      bars.get(cell)?.refresh();
     }
   };
-  const schedule = () => {
-    frame ||= requestAnimationFrame(refresh);
-  };
-  const keep = () => {
-    if ([...context.model.cells].some(cell => read(cell).calls.length)) {
-      opened(context.localPath);
-    }
+  const onOpened = () => {
+    saveRecordings(context);
+    marks.forget();
     schedule();
   };
 
   void context.ready.then(() => {
     if (!panel.isDisposed) {
       context.model.contentChanged.connect(schedule, panel);
-      context.pathChanged.connect(keep, panel);
-      keep();
+      queueOf(context.model.sharedModel).finished.connect(schedule, panel);
+      context.pathChanged.connect(onOpened, panel);
+      onReload(context, () => {
+        saveRecordings(context);
+      });
+      onOpened();
       followLink(panel).catch(warn);
     }
   });
@@ -106,13 +154,20 @@ export const cells: JupyterFrontEndPlugin<void> = {
   description: 'Shows the thread, state and answers of each %%axon cell, and inserts new ones.',
   autoStart: true,
   requires: [INotebookTracker, IEditorLanguageRegistry],
-  optional: [ICommandPalette],
-  activate: (app, notebooks: INotebookTracker, languages: IEditorLanguageRegistry, palette: ICommandPalette | null) => {
+  optional: [ICommandPalette, ISessionContextDialogs],
+  activate: (
+    app,
+    notebooks: INotebookTracker,
+    languages: IEditorLanguageRegistry,
+    palette: ICommandPalette | null,
+    dialogs: ISessionContextDialogs | null
+  ) => {
+    const lab = { app, languages, dialogs: dialogs ?? undefined };
     notebooks.forEach(panel => {
-      decorate(app, panel, languages);
+      decorate(lab, panel);
     });
     notebooks.widgetAdded.connect((_tracker, panel) => {
-      decorate(app, panel, languages);
+      decorate(lab, panel);
     });
 
     const current = () => (app.shell.currentWidget === notebooks.currentWidget ? notebooks.currentWidget : null);
@@ -134,7 +189,7 @@ export const cells: JupyterFrontEndPlugin<void> = {
         },
         execute: () => {
           const panel = current();
-          return panel?.content.activeCell && perform(app, panel, panel.content.activeCell, action).catch(warn);
+          return panel?.content.activeCell && perform(lab, panel, panel.content.activeCell, action).catch(warn);
         }
       });
       palette?.addItem({ command: `axon-nb:${action}`, category: 'Axon' });

@@ -1,5 +1,5 @@
 import { cells } from './cells';
-import { order } from './order';
 import { panel } from './panel';
+import { requests } from './requests';
 
-export default [order, cells, panel];
+export default [requests, cells, panel];

@@ -11,6 +11,7 @@ from axon_nb.core.hashing import source_hash
 from axon_nb.core.recordings import MIME
 from tests.support.kernels import LOAD, ask
 from tests.support.lab import TIMEOUT
+from tests.support.servers import Reply
 from tests.support.stores import wait_until
 
 
@@ -43,7 +44,8 @@ def test_marks_asking_again_switching_and_undo(model, lab):
     assert editor.evaluate("node => node.scrollWidth <= node.parentElement.clientWidth")
     book.edit(3, "x = 1")
     expect(book.cell(3).locator(".cm-content")).to_have_attribute("data-language", "python")
-    expect(marks).to_have_count(2)
+    expect(marks).to_have_text(["replayed", "live", "stale"])
+    expect(book.cell(3).locator(".axon-bar button:visible")).to_have_count(0)
     book.edit(3, ask("C", 'thread="my notes"'))
 
     press(book, 1, "ask-again")
@@ -53,7 +55,7 @@ def test_marks_asking_again_switching_and_undo(model, lab):
     assert "two" in book.run(1) and len(model.requests) == 4
 
     book.edit(1, ask("edited", "thread=t into=r"))
-    expect(marks.first).to_have_text("stale")
+    expect(marks).to_have_text(["stale", "stale", "live"])
     book.run(1)
     expect(count).to_have_text("3/3")
     press(book, 1, "compare")
@@ -96,24 +98,85 @@ def test_marks_asking_again_switching_and_undo(model, lab):
     assert source(book, 4) == ask("Next?", 'thread="my notes"')
 
 
-def test_clearing_a_python_cell_makes_no_answer_stale(model, lab):
+def expect_marks(lab, *texts):
+    """The marks, once the server has been heard about cleared cells."""
+    lab.page.evaluate("async () => { for (const _ of [1, 2]) await new Promise(requestAnimationFrame) }")
+    expect(lab.page.locator(".axon-mark[aria-busy=true]")).to_have_count(0)
+    expect(lab.page.locator(".axon-mark")).to_have_text(list(texts))
+
+
+def test_a_cleared_cell_stands_for_its_stored_answer(model, lab):
     call = "axon.request_sync('P', thread='t'); axon.request_sync('Q', thread='t', branch='x');"
     book = lab.open([LOAD, ask("A"), call, ask("B"), ask("C", "thread=t branch=x")])
     book.run_all()
-    marks = lab.page.locator(".axon-mark")
     book.command("notebook:clear-cell-output", 2)
-    book.edit(1, ask("edited"))  # which shows when the marks have been drawn again
-    expect(marks).to_have_text(["stale", "live", "live"])
+    expect_marks(lab, "live", "live", "live")
+    book.edit(1, ask("edited"))
+    expect_marks(lab, "stale", "stale", "stale", "stale")
     book.edit(1, ask("A"))
-    book.edit(2, "x = 1")
-    expect(marks).to_have_text(["live", "stale", "stale"])
+    expect_marks(lab, "live", "live", "live")
+    for text in ("x = 1", call.replace("P", "R")):
+        book.edit(2, text)
+        expect_marks(lab, "live", "stale", "stale")
+
+
+def test_one_click_runs_the_stale_cells_above_a_stopped_one(model, lab):
+    book = lab.open([LOAD, ask("A"), "print('plain')", ask("B"), ask("X", "thread=other")])
+    book.run_all()
+    counts = "return cells.map(cell => cell.executionCount)"
+    button = lab.page.locator("[data-action=run-stale]:visible")
+    for index, text in enumerate([ask("C"), "axon.request_sync('D', thread='t');"], 5):
+        book.edit(1, ask(f"A{index}"))
+        book.insert(index, text)
+        asked, before = len(model.requests), book.js(counts)
+        assert book.run(index).startswith("StaleContext") and len(model.requests) == asked
+        expect(button).to_have_text(["Run the stale cells above, then this one"])
+        press(book, index, "run-stale")
+        expect(button).to_have_count(0)
+        book.wait_for_cells()
+        prompts = [prompt for role, prompt in model.said() if role == "user"]
+        assert prompts == [f"A{index}", *"BCD"[: index - 3]] and len(model.requests) == asked + len(prompts)
+        assert book.js(counts)[:5:2] == before[:5:2]
+    expect_marks(lab, "live", "live", "live", "live")
+
+    # With nothing marked, the button cannot know which cells the kernel needs.
+    book.edit(1, ask("edited"))
+    book.insert(7, ask("E"))
+    book.run(7)
+    book.edit(1, ask("A6"))
+    expect(button).to_have_text(["Run all cells above, then this one"])
+    press(book, 7, "run-stale")
+    expect(button).to_have_count(0)
+    book.wait_for_cells()
+    expect_marks(lab, "replayed", "replayed", "replayed", "replayed", "live")
+
+
+def test_a_failed_run_marks_its_cell_and_those_below(model, lab):
+    book = lab.open([LOAD, ask("A"), ask("B")])
+    book.run_all()
+    model.script(Reply(status=400))
+    press(book, 1, "ask-again")
+    expect(book.cell(1)).to_contain_text("scripted failure")
+    book.wait_for_cells()
+    expect_marks(lab, "stale", "stale")
+    book.run(1)
+    expect_marks(lab, "replayed", "live")
+
+
+def test_reloading_from_disk_saves_the_recordings_again(lab):
+    book = lab.open(["pass"])
+    saved = book.save()
+    saved.cells = [recorded(0)]
+    nbformat.write(saved, book.path)
+    with lab.page.expect_request(lambda request: "/axon/api/opened" in request.url):
+        book.js("await panel.context.revert()")
 
 
 def recorded(number):
     text = ask(f"Question {number}")
     anchor = f"turn{number - 1}" if number else None
     call = {"thread": "t", "branch": "main", "kind": "turn", "anchor": anchor, "turn": f"turn{number}"}
-    call |= {"source": source_hash(text), "reply": {"model": "m"}}
+    call |= {"parent": anchor, "source": source_hash(text), "reply": {"model": "m"}}
     data = {"text/plain": "Answer", MIME: {"version": 1, "calls": [call]}}
     return new_code_cell(text, outputs=[new_output("display_data", data)])
 
@@ -141,6 +204,8 @@ def test_without_the_server_extension(model, lab):
     book.run_all()
     press(book, 1, "ask-again")
     expect(lab.page.locator(".axon-mark")).to_have_text(["live", "stale"])
+    book.command("notebook:clear-cell-output", 1)
+    expect_marks(lab, "", "live")
     expect(lab.page.locator(".axon-bar [data-action=previous]:visible, .Toastify__toast")).to_have_count(0)
     lab.command("axon-nb:threads")
     expect(lab.page.locator("#axon-panel")).to_contain_text("needs the axon_nb server extension")

@@ -66,7 +66,7 @@ def write_json(path, value):
 
 
 class Notebook:
-    """An open notebook. Cells are given by index, and each method returns once its work is done."""
+    """An open notebook. Cells are given by index, and all but `start` return once their work is done."""
 
     def __init__(self, lab, panel):
         self.lab = lab
@@ -82,8 +82,8 @@ class Notebook:
             arg,
         )
 
-    def command(self, name, index=None):
-        """Run one of Lab's commands on this notebook, with the cell at `index` selected."""
+    def start(self, name, index=None):
+        """Start one of Lab's commands on this notebook, with the cell at `index` selected."""
         self.js(
             """
             app.shell.activateById(panel.id);
@@ -92,10 +92,18 @@ class Notebook:
                 panel.content.deselectAll();
                 panel.content.activeCellIndex = arg.index;
             }
-            await app.commands.execute(arg.name);
+            window.started = app.commands.execute(arg.name);
             """,
             {"name": name, "index": index},
         )
+
+    def finish(self):
+        """Wait for the command that was started last."""
+        self.js("await window.started")
+
+    def command(self, name, index=None):
+        self.start(name, index)
+        self.finish()
 
     def run(self, index):
         self.command("notebook:run-cell", index)
@@ -115,9 +123,20 @@ class Notebook:
             arg=self.panel,
         )
 
+    def wait_for_cells(self):
+        """Wait until no cell is queued or running."""
+        self.lab.page.wait_for_function(
+            "panel => panel.content.widgets.every(cell => cell.prompt !== '*')", arg=self.panel
+        )
+
     def restart(self):
         self.js("await panel.sessionContext.restartKernel()")
         self.wait_for_kernel()
+
+    def restart_and_run_all(self):
+        self.start("notebook:restart-run-all")
+        self.lab.page.locator(".jp-Dialog .jp-mod-accept").click()
+        self.finish()
 
     def change_kernel(self, name="python3"):
         self.js("await panel.sessionContext.changeKernel({name: arg})", name)
@@ -245,8 +264,11 @@ class Lab:
         self.page.evaluate("async () => { await window.jupyterapp.restored }")
         self.page.locator("#jupyterlab-splash").wait_for(state="detached")
 
-    def open(self, sources=None, path="notebook.ipynb"):
-        """Open a notebook and its kernel, first writing it from `sources` (code, or nbformat cells)."""
+    def open(self, sources=None, path="notebook.ipynb", beside=None):
+        """Open a notebook and its kernel, first writing it from `sources` (code, or nbformat cells).
+
+        In JupyterLab, it can share the kernel of the notebook that it is opened `beside`.
+        """
         if self.server is None:
             self.start()
         if sources is not None:
@@ -261,7 +283,8 @@ class Lab:
         else:
             if not self.page.url.startswith(self.url):
                 self.visit("lab")
-            self.command("docmanager:open", path=path)
+            shared = beside and {"kernel": {"id": beside.js("return panel.sessionContext.session.kernel.id")}}
+            self.command("docmanager:open", path=path, **shared or {})
         panel = self.page.wait_for_function(
             """path => {
                 const panel = window.jupyterapp.shell.currentWidget;

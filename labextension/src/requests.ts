@@ -1,0 +1,124 @@
+/** Sends the page to the kernel, in the metadata of execute requests. docs/development.md has the format. */
+
+import type { JupyterFrontEndPlugin } from '@jupyterlab/application';
+import type { ICellModel } from '@jupyterlab/cells';
+import { PageConfig } from '@jupyterlab/coreutils';
+import { type INotebookModel, INotebookTracker, NotebookActions, type NotebookPanel } from '@jupyterlab/notebook';
+import type { Kernel } from '@jupyterlab/services';
+import { UUID } from '@lumino/coreutils';
+
+import { codeCells, describe, lastShown, queueOf } from './page';
+import { read, type Reading, withFresh } from './reading';
+
+const LOADS = /^(%%?axon|%load_ext +axon_nb|import +axon_nb|from +axon_nb)\b/m;
+
+/** The cells whose next run asks again. The flag goes into the request, and never into the notebook. */
+export const fresh = new WeakSet<ICellModel>();
+
+/** The page as it was when one gesture, such as Run All, began. All the gesture's requests share it. */
+interface Snapshot {
+  id: string;
+  /** Dropped once a request is sure to have given it to axon_nb, so that Run All does not send it with every cell. */
+  cells?: string[];
+  /** The cells that the gesture runs, by id, with what each showed before. */
+  running: Map<string, { cell: ICellModel; before: Reading }>;
+}
+
+const snapshots = new WeakMap<INotebookModel, Snapshot>();
+
+/** Adds a cell to the gesture under way, or starts one. Lab queues all of a gesture's cells without yielding. */
+function schedule(notebook: INotebookModel, cell: ICellModel): void {
+  let snapshot = snapshots.get(notebook);
+  if (!snapshot || snapshot.running.has(cell.id)) {
+    snapshot = { id: UUID.uuid4(), cells: codeCells(notebook).map(describe), running: new Map() };
+    snapshots.set(notebook, snapshot);
+    queueMicrotask(() => snapshots.delete(notebook));
+  }
+  snapshot.running.set(cell.id, { cell, before: lastShown(cell) });
+}
+
+/** The snapshot for a cell's request. Another extension may run a cell without Lab's signal. */
+function snapshotFor(notebook: INotebookModel, id: unknown): Snapshot | undefined {
+  if (typeof id === 'string' && !snapshots.get(notebook)?.running.has(id)) {
+    const cell = codeCells(notebook).find(each => each.id === id);
+    if (cell) {
+      schedule(notebook, cell);
+    }
+  }
+  return snapshots.get(notebook);
+}
+
+/** Lab's page is told the root. Notebook 7's has it only as a file URL, from the language server extension. */
+function serverRoot(): string {
+  // The pattern leaves /home/a, c:/a or //host/a.
+  const scheme = /^file:(\/\/\/(?=[a-z]:)|\/\/(?=\/))?/i;
+  return (
+    PageConfig.getOption('serverRoot') || decodeURIComponent(PageConfig.getOption('rootUri')).replace(scheme, '')
+  );
+}
+
+/**
+ * Makes a kernel connection send the page with each cell. Lab has no hook for a request's metadata.
+ * Each open notebook has its own connection, even to a shared kernel, and all its views use that one.
+ */
+function sendPage(kernel: Kernel.IKernelConnection, context: NotebookPanel['context']): void {
+  const send = kernel.requestExecute.bind(kernel);
+  kernel.requestExecute = (content, disposeOnDone, metadata) => {
+    const snapshot = snapshotFor(context.model, metadata?.cellId);
+    const running = snapshot?.running.get(metadata?.cellId as string);
+    if (!snapshot || !running) {
+      return send(content, disposeOnDone, metadata);
+    }
+    const { cell, before } = running;
+    const root = serverRoot();
+    const axon = {
+      path: context.localPath,
+      ...(root && { root }),
+      page: snapshot.id,
+      ...(snapshot.cells && { cells: snapshot.cells }),
+      ...(before.rows.length > 0 && { rows: before.rows })
+    };
+    const code = fresh.delete(cell) ? withFresh(content.code) : content.code;
+    const future = send({ ...content, code }, disposeOnDone, { ...metadata, axon });
+    queueOf(context.model.sharedModel).add(cell.id, before, future.done);
+    // If such a cell fails instead, the kernel drops the rest of the gesture, unless it was told to go on.
+    const loads = LOADS.test(code) || before.calls.some(call => call.source === read(cell).source);
+    if (loads && content.stop_on_error !== false) {
+      snapshot.cells = undefined;
+    }
+    return future;
+  };
+}
+
+export const requests: JupyterFrontEndPlugin<void> = {
+  id: 'axon-nb:requests',
+  description: 'Tells the kernel what the notebook shows, with each cell that runs.',
+  autoStart: true,
+  requires: [INotebookTracker],
+  activate: (_app, notebooks: INotebookTracker) => {
+    // This signal comes just before Lab clears the cell's outputs, and the request just after.
+    NotebookActions.executionScheduled.connect((_sender, { notebook, cell }) => {
+      if (notebook.model) {
+        schedule(notebook.model, cell.model);
+      }
+    });
+
+    const wrapped = new WeakSet<Kernel.IKernelConnection>();
+    const watch = (panel: NotebookPanel) => {
+      const wrap = () => {
+        const kernel = panel.sessionContext.session?.kernel;
+        if (kernel && !wrapped.has(kernel)) {
+          wrapped.add(kernel);
+          sendPage(kernel, panel.context);
+        }
+      };
+      wrap();
+      panel.sessionContext.kernelChanged.connect(wrap, panel);
+    };
+
+    notebooks.forEach(watch);
+    notebooks.widgetAdded.connect((_tracker, panel) => {
+      watch(panel);
+    });
+  }
+};

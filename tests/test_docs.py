@@ -33,6 +33,7 @@ EXEMPT = {
     ("development", 'pip install -e ".[test]"'): "installs, and runs these tests",
     ("development", "def test_sum(lab)"): "starts Lab",
     ("development", "FAULT_SCALE=84"): "runs these tests at length",
+    ("development", "HISTORY_COUNT=100"): "runs these tests at length",
     ("development", 'installed="$VIRTUAL_ENV'): "changes the installation",
     ("performance", "python -m tests.benchmarks"): "installs the peers, and rewrites its page",
 }

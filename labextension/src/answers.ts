@@ -6,7 +6,7 @@ import type { IOutput } from '@jupyterlab/nbformat';
 
 import { get, inTurn, post } from './api';
 import { sourceHash } from './hash';
-import { stateOf } from './page';
+import { idOf, stateOf } from './page';
 import { read } from './reading';
 
 export interface Answers {
@@ -83,7 +83,7 @@ function watch(history: History): void {
     history.stopCapturing();
     const turn = read(step.cell).shown?.turn;
     if (turn) {
-      choose(step.path(), step.cell.id, turn).catch(warn);
+      choose(step.path(), idOf(step.cell), turn).catch(warn);
     }
   });
 }
@@ -94,7 +94,7 @@ export async function switchTo(
   path: () => string,
   answer: Answers['alternatives'][number]
 ): Promise<void> {
-  await choose(path(), cell.id, answer.turn);
+  await choose(path(), idOf(cell), answer.turn);
   if (cell.isDisposed || stateOf(cell) === 'queued') {
     return;
   }

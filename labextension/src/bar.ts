@@ -7,7 +7,7 @@ import { type Answers, list, switchTo } from './answers';
 import { showOver } from './dialog';
 import { iconButton, threadsIcon } from './icons';
 import type { Marks, Reason } from './marks';
-import { stateOf } from './page';
+import { idOf, stateOf } from './page';
 import { read, target } from './reading';
 
 export const ACTIONS = {
@@ -165,7 +165,7 @@ export class Bar extends Widget {
 
   private status(): [mark: string, why: string] {
     const { shown, run } = read(this.cell);
-    const reason = this.marks.stale.get(this.cell.id);
+    const reason = this.marks.stale.get(this.cell);
     if (reason) {
       return ['stale', REASONS[reason]];
     } else if (!shown?.reply?.model) {
@@ -185,7 +185,7 @@ export class Bar extends Widget {
     }
     this.listed = key;
     try {
-      const answers = await list(path, this.cell.id, () => this.inView && this.listed === key);
+      const answers = await list(path, idOf(this.cell), () => this.inView && this.listed === key);
       if (this.listed === key) {
         this.answers = answers ?? this.answers;
         this.listed = answers ? key : '';

@@ -35,7 +35,7 @@ async function runStale({ dialogs }: Lab, panel: NotebookPanel, cell: Cell, mark
   const anyStale = marks.anyAbove(cell.model);
   const above = widgets
     .slice(0, widgets.indexOf(cell))
-    .filter(({ model }) => (anyStale ? marks.stale.has(model.id) || read(model).stopped : model.type === 'code'));
+    .filter(({ model }) => (anyStale ? marks.stale.has(model) || read(model).stopped : model.type === 'code'));
   await NotebookActions.runCells(panel.content, [...above, cell], panel.sessionContext, dialogs);
 }
 
@@ -108,7 +108,7 @@ function decorate(lab: Lab, panel: NotebookPanel): void {
     marks.update();
     for (const cell of panel.content.widgets) {
       const { line, stopped } = read(cell.model);
-      const needsBar = !!line || stopped || marks.stale.has(cell.model.id);
+      const needsBar = !!line || stopped || marks.stale.has(cell.model);
       if (!cell.editor) {
         if (needsBar && !awaited.has(cell)) {
           awaited.add(cell);

@@ -4,7 +4,7 @@ import type { ICellModel, ICodeCellModel } from '@jupyterlab/cells';
 import type { NotebookPanel } from '@jupyterlab/notebook';
 
 import { inTurn, post } from './api';
-import { codeCells, describe, stateOf } from './page';
+import { codeCells, describe, idOf, stateOf } from './page';
 import { type Call, read, target } from './reading';
 
 export type Reason = 'edited' | 'lost' | 'data' | 'context' | 'above';
@@ -61,9 +61,9 @@ function whyStale(call: Call, source: string, above: End): Reason | undefined {
   return above.known && !follows ? 'context' : undefined;
 }
 
-/** The stale cells by id, as far as the page alone can tell. */
-function staleOnPage(cells: ICodeCellModel[]): Map<string, Reason> {
-  const found = new Map<string, Reason>();
+/** The stale cells, as far as the page alone can tell. */
+function staleOnPage(cells: ICodeCellModel[]): Map<ICellModel, Reason> {
+  const found = new Map<ICellModel, Reason>();
   const threads = new Map<string, Ends>();
   let complete = true;
   const endsOf = (thread: string) => {
@@ -80,8 +80,8 @@ function staleOnPage(cells: ICodeCellModel[]): Map<string, Reason> {
         const ends = endsOf(call.thread);
         const reason = whyStale(call, source, ends.above(call));
         ends.set(call.branch, { turn: call.turn ?? null, stale: !!reason, known: true });
-        if (reason && !found.has(cell.id)) {
-          found.set(cell.id, reason);
+        if (reason && !found.has(cell)) {
+          found.set(cell, reason);
         }
       }
     } else if (line) {
@@ -116,8 +116,8 @@ function countEqual(a: string[], b: string[]): number {
 
 /** The marks of one notebook. `onAnswer` is called when the server has answered, and an `update` is due. */
 export class Marks {
-  /** The stale cells by id, as of the last `update`. */
-  stale = new Map<string, Reason>();
+  /** The stale cells, as of the last `update`. */
+  stale = new Map<ICellModel, Reason>();
   /** The page that the server was last asked about, or is about to be. Empty if it is not needed. */
   private page: string[] = [];
   /** Its last answer, which holds for the first `judged` cells: a mark depends only on the cells above it. */
@@ -136,8 +136,8 @@ export class Marks {
   }
 
   anyAbove(cell: ICellModel): boolean {
-    const ids = codeCells(this.context.model).map(each => each.id);
-    return ids.slice(0, ids.indexOf(cell.id)).some(id => this.stale.has(id));
+    const cells: ICellModel[] = codeCells(this.context.model);
+    return cells.slice(0, cells.indexOf(cell)).some(each => this.stale.has(each));
   }
 
   /** Works out the marks for the notebook as it is now. */
@@ -152,12 +152,12 @@ export class Marks {
       this.request = page.length ? this.ask(page) : undefined;
     }
     this.stale = staleOnPage(cells);
-    for (const { id } of settled.slice(0, this.judged)) {
-      const reason = this.answer.get(id);
+    for (const cell of settled.slice(0, this.judged)) {
+      const reason = this.answer.get(idOf(cell));
       if (reason) {
-        this.stale.set(id, reason);
+        this.stale.set(cell, reason);
       } else {
-        this.stale.delete(id);
+        this.stale.delete(cell);
       }
     }
   }

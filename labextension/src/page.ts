@@ -2,11 +2,32 @@
 
 import type { ICellModel, ICodeCellModel } from '@jupyterlab/cells';
 import type { INotebookModel } from '@jupyterlab/notebook';
+import { UUID } from '@lumino/coreutils';
 import { Signal } from '@lumino/signaling';
 
 import { read, type Reading, target } from './reading';
 
 export type State = 'queued' | 'cleared' | 'shown';
+
+const aliases = new WeakMap<ICellModel, string>();
+
+/** A cell's id on the page. It is Lab's, unless two cells have that one, as after cut, undo and paste. */
+export function idOf(cell: ICellModel): string {
+  return aliases.get(cell) ?? cell.id;
+}
+
+/** A notebook's code cells, in order. One that repeats an id is given another here. */
+export function codeCells(notebook: INotebookModel): ICodeCellModel[] {
+  const cells = [...notebook.cells].filter((cell): cell is ICodeCellModel => cell.type === 'code');
+  const ids = new Set<string>();
+  for (const cell of cells) {
+    if (ids.has(idOf(cell))) {
+      aliases.set(cell, UUID.uuid4());
+    }
+    ids.add(idOf(cell));
+  }
+  return cells;
+}
 
 /** The cells of one notebook whose requests are waiting or running. All its views share it. */
 class Queue {
@@ -44,7 +65,7 @@ export function queueOf(notebook: INotebookModel['sharedModel']): Queue {
 
 function beforeQueued(cell: ICellModel): Reading | undefined {
   const { notebook } = cell.sharedModel;
-  return notebook ? queues.get(notebook)?.before(cell.id) : undefined;
+  return notebook ? queues.get(notebook)?.before(idOf(cell)) : undefined;
 }
 
 /** What a cell's outputs show, or showed before it was queued. */
@@ -59,26 +80,22 @@ export function stateOf(cell: ICodeCellModel): State {
   return cell.outputs.length || cell.executionCount !== null ? 'shown' : 'cleared';
 }
 
-export function codeCells(notebook: INotebookModel): ICodeCellModel[] {
-  return [...notebook.cells].filter((cell): cell is ICodeCellModel => cell.type === 'code');
-}
-
-const described = new WeakMap<Reading, { state: State; shown: Reading; json: string }>();
+const described = new WeakMap<Reading, { id: string; state: State; shown: Reading; json: string }>();
 
 /** One cell of the page, as JSON text. The text is the same while the cell is, so the kernel parses it once. */
 export function describe(cell: ICodeCellModel): string {
-  const [reading, state, shown] = [read(cell), stateOf(cell), lastShown(cell)];
+  const [id, reading, state, shown] = [idOf(cell), read(cell), stateOf(cell), lastShown(cell)];
   const known = described.get(reading);
-  if (known?.state === state && known.shown === shown) {
+  if (known?.id === id && known.state === state && known.shown === shown) {
     return known.json;
   }
   const json = JSON.stringify({
-    id: cell.id,
+    id,
     source: reading.source,
     state,
     asks: reading.line && target(reading.line),
     calls: shown.calls.length ? shown.calls.map(call => ({ ...call, reply: undefined })) : undefined
   });
-  described.set(reading, { state, shown, json });
+  described.set(reading, { id, state, shown, json });
   return json;
 }

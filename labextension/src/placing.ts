@@ -4,6 +4,7 @@ import type { JupyterFrontEnd } from '@jupyterlab/application';
 import { PageConfig, URLExt } from '@jupyterlab/coreutils';
 import type { NotebookPanel } from '@jupyterlab/notebook';
 
+import { idOf } from './page';
 import { read } from './reading';
 
 // Notebook 7 has a browser tab for each notebook, and does not select the cell that its address names.
@@ -38,7 +39,7 @@ export async function followLink(panel: NotebookPanel): Promise<void> {
 
 async function reveal(panel: NotebookPanel, cell: string): Promise<void> {
   await Promise.all([panel.context.ready, panel.revealed]);
-  const index = panel.content.widgets.findIndex(widget => widget.model.id === cell);
+  const index = panel.content.widgets.findIndex(widget => idOf(widget.model) === cell);
   if (index < 0) {
     throw new Error(`That cell is no longer in ${panel.context.localPath}.`);
   }

@@ -91,6 +91,7 @@ function parse(cell: ICodeCellModel): Reading {
       }
     }
   }
+  reading.stopped &&= !!reading.source;
   const magic = MAGIC.exec(text);
   if (magic) {
     reading.line = Object.fromEntries([...magic[1].matchAll(OPTION)].map(match => [match[1] || match[2], match[3]]));

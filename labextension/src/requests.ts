@@ -7,7 +7,7 @@ import { type INotebookModel, INotebookTracker, NotebookActions, type NotebookPa
 import type { Kernel } from '@jupyterlab/services';
 import { UUID } from '@lumino/coreutils';
 
-import { codeCells, describe, lastShown, queueOf } from './page';
+import { codeCells, describe, idOf, lastShown, queueOf } from './page';
 import { read, type Reading, withFresh } from './reading';
 
 const LOADS = /^(%%?axon|%load_ext +axon_nb|import +axon_nb|from +axon_nb)\b/m;
@@ -20,32 +20,40 @@ interface Snapshot {
   id: string;
   /** Dropped once a request is sure to have given it to axon_nb, so that Run All does not send it with every cell. */
   cells?: string[];
-  /** The cells that the gesture runs, by id, with what each showed before. */
-  running: Map<string, { cell: ICellModel; before: Reading }>;
+  /** The cells that the gesture has queued. */
+  queued: Set<ICellModel>;
 }
 
-const snapshots = new WeakMap<INotebookModel, Snapshot>();
+/** A cell that Lab is about to send, with what it showed before its outputs were cleared. */
+interface Scheduled {
+  snapshot: Snapshot;
+  cell: ICellModel;
+  before: Reading;
+}
+
+const scheduled = new WeakMap<INotebookModel, Scheduled>();
 
 /** Adds a cell to the gesture under way, or starts one. Lab queues all of a gesture's cells without yielding. */
-function schedule(notebook: INotebookModel, cell: ICellModel): void {
-  let snapshot = snapshots.get(notebook);
-  if (!snapshot || snapshot.running.has(cell.id)) {
-    snapshot = { id: UUID.uuid4(), cells: codeCells(notebook).map(describe), running: new Map() };
-    snapshots.set(notebook, snapshot);
-    queueMicrotask(() => snapshots.delete(notebook));
+function schedule(notebook: INotebookModel, cell: ICellModel): Scheduled {
+  let snapshot = scheduled.get(notebook)?.snapshot;
+  if (!snapshot || snapshot.queued.has(cell)) {
+    snapshot = { id: UUID.uuid4(), cells: codeCells(notebook).map(describe), queued: new Set() };
+    queueMicrotask(() => scheduled.delete(notebook));
   }
-  snapshot.running.set(cell.id, { cell, before: lastShown(cell) });
+  snapshot.queued.add(cell);
+  const next = { snapshot, cell, before: lastShown(cell) };
+  scheduled.set(notebook, next);
+  return next;
 }
 
-/** The snapshot for a cell's request. Another extension may run a cell without Lab's signal. */
-function snapshotFor(notebook: INotebookModel, id: unknown): Snapshot | undefined {
-  if (typeof id === 'string' && !snapshots.get(notebook)?.running.has(id)) {
-    const cell = codeCells(notebook).find(each => each.id === id);
-    if (cell) {
-      schedule(notebook, cell);
-    }
+/** The cell that a request is for, if any. Another extension may run one without Lab's signal. */
+function scheduledAs(notebook: INotebookModel, id: unknown): Scheduled | undefined {
+  const next = scheduled.get(notebook);
+  if (next && next.cell.id === id) {
+    return next;
   }
-  return snapshots.get(notebook);
+  const cell = id ? codeCells(notebook).find(each => each.id === id) : undefined;
+  return cell && schedule(notebook, cell);
 }
 
 /** Lab's page is told the root. Notebook 7's has it only as a file URL, from the language server extension. */
@@ -64,12 +72,11 @@ function serverRoot(): string {
 function sendPage(kernel: Kernel.IKernelConnection, context: NotebookPanel['context']): void {
   const send = kernel.requestExecute.bind(kernel);
   kernel.requestExecute = (content, disposeOnDone, metadata) => {
-    const snapshot = snapshotFor(context.model, metadata?.cellId);
-    const running = snapshot?.running.get(metadata?.cellId as string);
-    if (!snapshot || !running) {
+    const next = scheduledAs(context.model, metadata?.cellId);
+    if (!next) {
       return send(content, disposeOnDone, metadata);
     }
-    const { cell, before } = running;
+    const { snapshot, cell, before } = next;
     const root = serverRoot();
     const axon = {
       path: context.localPath,
@@ -79,8 +86,8 @@ function sendPage(kernel: Kernel.IKernelConnection, context: NotebookPanel['cont
       ...(before.rows.length > 0 && { rows: before.rows })
     };
     const code = fresh.delete(cell) ? withFresh(content.code) : content.code;
-    const future = send({ ...content, code }, disposeOnDone, { ...metadata, axon });
-    queueOf(context.model.sharedModel).add(cell.id, before, future.done);
+    const future = send({ ...content, code }, disposeOnDone, { ...metadata, cellId: idOf(cell), axon });
+    queueOf(context.model.sharedModel).add(idOf(cell), before, future.done);
     // If such a cell fails instead, the kernel drops the rest of the gesture, unless it was told to go on.
     const loads = LOADS.test(code) || before.calls.some(call => call.source === read(cell).source);
     if (loads && content.stop_on_error !== false) {

@@ -84,6 +84,17 @@ def test_a_queued_cell_stands_for_what_it_showed(lab):
     assert [cell["state"] for cell in described(heard(notebook, 1))] == ["shown"] * 3
 
 
+def test_two_cells_with_one_id_are_told_apart(lab):
+    notebook = lab.open(["pass", REPORT])
+    for name in ("cut-cell", "undo-cell-action", "paste-cell-below"):
+        notebook.command(f"notebook:{name}", 1 if name == "cut-cell" else 0)
+    notebook.run_all()
+    ids = [json.loads(cell)["id"] for cell in heard(notebook, 1)["cells"]]
+    assert len(set(notebook.ids())) == 2 and len(set(ids)) == 3
+    assert [json.loads(notebook.text(index))["cellId"] for index in (1, 2)] == ids[1:]
+    assert heard(notebook, 1) == heard(notebook, 2)
+
+
 def test_position_follows_edits_kernels_and_renames(lab):
     path = "données/first try.ipynb"
     notebook = lab.open([REPORT, new_markdown_cell("Prose"), REPORT, new_raw_cell("raw")], path)

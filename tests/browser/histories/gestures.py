@@ -172,6 +172,8 @@ def cut_or_copy_and_paste(history):
     if count(history) >= MAX_CELLS or not (index := any_index(history)):
         return False
     command(history, history.random.choice(["cut-cell", "copy-cell"]), index)
+    if history.random.random() < 0.2:
+        undo_cell_action(history)
     history.turn_to(history.random.choice([history.writer, *history.writers]))
     return command(history, "paste-cell-below", history.random.randrange(count(history)))
 

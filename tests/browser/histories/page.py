@@ -34,7 +34,8 @@ READ_WHEN_SETTLED = """
         const outputs = model.outputs.toJSON();
         return {
             index,
-            id: model.id,
+            // Cut, undo and paste leave two cells with one id.
+            id: `${model.id} ${cells.slice(0, index).filter(cell => cell.id === model.id).length}`,
             text: model.sharedModel.source,
             output: outputs.map(plain).join('\\n'),
             error: outputs.find(output => output.ename)?.ename ?? '',

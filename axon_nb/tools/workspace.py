@@ -1,21 +1,22 @@
 """The `python` and `shell` tools. A workspace holds only the effects of calls on its branch's line."""
 
 import asyncio
+import atexit
 import contextlib
 import hashlib
 import mimetypes
 import weakref
 from pathlib import Path
+from typing import Self
 
 import cloudpickle
 
 from axon_nb.core.errors import UsageError
-from axon_nb.llm.request import Request
-from axon_nb.llm.toolbox import MOST_BYTES, MOST_FILES
 from axon_nb.prompt.content import is_a
-from axon_nb.tools.base import Action, ToolContext, ToolOutput, off_loop
+from axon_nb.runtime import Part, runtime
+from axon_nb.tools.base import MOST_BYTES, MOST_FILES, Action, ToolContext, ToolOutput, TurnRequest, in_thread
 from axon_nb.tools.functions import action
-from axon_nb.tools.kernel import INSIDE, Kernel
+from axon_nb.tools.kernel import IN_WORKSPACE, Kernel
 
 MOST_KERNELS = 4
 NEW = "[This workspace is new: variables and files from earlier calls are gone.]\n"
@@ -28,11 +29,29 @@ class _Workspace:
         self.copied: dict[tuple[str, bool], bytes] = {}
 
 
-_open: dict[str, _Workspace] = {}  # the least recently used first
-_locks: weakref.WeakValueDictionary[str, asyncio.Lock] = weakref.WeakValueDictionary()
+class Workspaces(Part):
+    """The workspaces that are open and idle, least recently used first, and a lock for each in use."""
+
+    def __init__(self) -> None:
+        self.idle: dict[str, _Workspace] = {}
+        self.locks: weakref.WeakValueDictionary[str, asyncio.Lock] = weakref.WeakValueDictionary()
+
+    def keep(self, key: str, space: _Workspace) -> None:
+        """Keep a workspace for its next call, and close the oldest if there are too many."""
+        self.idle[key] = space
+        while len(self.idle) > MOST_KERNELS:
+            self.idle.pop(next(iter(self.idle))).kernel.close()
+
+    def after_fork(self) -> Self:
+        """Start with none, and leave the parent's kernels running when the child exits."""
+        for space in self.idle.values():
+            atexit.unregister(space.kernel.close)
+        return type(self)()
 
 
-def python_action(request: Request) -> Action:
+def python_action(request: TurnRequest) -> Action:
+    """Return the `python` tool, which runs code in the branch's workspace."""
+
     async def python(context: ToolContext, code: str) -> ToolOutput:
         """Run Python in a workspace that keeps its variables and files. You get the output and any plots."""
         return await _run(context, code, as_files=False)
@@ -41,17 +60,19 @@ def python_action(request: Request) -> Action:
     return action(python, about, lambda arguments: arguments["code"])
 
 
-def shell_action(request: Request) -> Action:
+def shell_action(request: TurnRequest) -> Action:
+    """Return the `shell` tool, which runs commands in the workspace's folder."""
+
     async def shell(context: ToolContext, command: str) -> ToolOutput:
         """Run a shell command in a scratch folder that keeps its files."""
-        return await _run(context, f"{INSIDE}.shell({command!r})", as_files=True)
+        return await _run(context, f"{IN_WORKSPACE}.shell({command!r})", as_files=True)
 
     about = f"Given as NAME.csv or NAME.txt: {', '.join(sorted(_given(request))) or 'nothing'}."
     return action(shell, about, lambda arguments: arguments["command"])
 
 
-def _given(request: Request) -> list[str]:
-    """A DuckDB connection cannot be copied. It is for the `sql` tool."""
+def _given(request: TurnRequest) -> list[str]:
+    """Return the names of the variables to copy in. A DuckDB connection cannot be copied."""
     variables = request.variables.items()
     return [name for name, value in variables if not is_a(value, "duckdb", "DuckDBPyConnection")]
 
@@ -61,8 +82,9 @@ async def _run(context: ToolContext, code: str, as_files: bool) -> ToolOutput:
     entries = [entry for turn in (*request.summarised, *request.history) for entry in turn.entries]
     entries += context.draft.entries
     call = next(entry for entry in reversed(entries) if entry.data.get("call_id") == context.call_id)
-    async with _locks.setdefault(request.workspace, asyncio.Lock()):
-        space, note = _open.pop(request.workspace, None), ""
+    workspaces = runtime[Workspaces]
+    async with workspaces.locks.setdefault(request.workspace, asyncio.Lock()):
+        space, note = workspaces.idle.pop(request.workspace, None), ""
         if space and not any(entry.id == space.last_call for entry in entries):
             space.kernel.close()
         try:
@@ -73,23 +95,21 @@ async def _run(context: ToolContext, code: str, as_files: bool) -> ToolOutput:
                 await space.kernel.start()
             space.last_call, folder = call.id, space.kernel.folder
             await _copy_in(space, request, as_files)
-            before = await off_loop(lambda: _listing(folder))
+            before = await in_thread(lambda: _listing(folder))
             output = await space.kernel.run(code, int(request.limit("tool_output")) + 10_000)
-            files, left = await off_loop(lambda: _changed(folder, before))
+            files, left = await in_thread(lambda: _changed(folder, before))
         except BaseException:
             if space:
                 space.kernel.close()
             raise
-        _open[request.workspace] = space
-        while len(_open) > MOST_KERNELS:
-            _open.pop(next(iter(_open))).kernel.close()
+        workspaces.keep(request.workspace, space)
     written = f"\n[Wrote {', '.join(name for name, _, _ in files)}]" if files else ""
     written += f"\n[Files too many or too large to keep: {left}]" if left else ""
     return ToolOutput(note + output.text + written, [*output.files, *files], output.data)
 
 
-async def _copy_in(space: _Workspace, request: Request, as_files: bool) -> None:
-    """Only what has changed in the notebook, so that the model's own changes last."""
+async def _copy_in(space: _Workspace, request: TurnRequest, as_files: bool) -> None:
+    """Copy in only the variables that changed in the notebook, so that the model's own changes last."""
     path = space.kernel.root / "value"
 
     def write(name: str) -> bytes:
@@ -105,7 +125,7 @@ async def _copy_in(space: _Workspace, request: Request, as_files: bool) -> None:
         mark = await asyncio.to_thread(write, name)
         if space.copied.get((name, as_files)) != mark:
             output = await space.kernel.run(
-                f"{INSIDE}.receive(globals(), {name!r}, {str(path)!r}, {as_files})"
+                f"{IN_WORKSPACE}.receive(globals(), {name!r}, {str(path)!r}, {as_files})"
             )
             if output.data:
                 raise UsageError(f"{name} cannot be copied into the workspace: {output.text}")

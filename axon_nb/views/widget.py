@@ -1,7 +1,7 @@
 """A live view in a cell's output, served by the kernel."""
 
 from pathlib import Path
-from typing import Any
+from typing import Any, Self
 
 import anywidget
 import traitlets
@@ -10,22 +10,36 @@ from IPython.core.getipython import get_ipython
 from axon_nb.api.browser import Browser
 from axon_nb.core.errors import AxonError
 from axon_nb.core.turns import Json, new_id
+from axon_nb.runtime import Part, runtime
 from axon_nb.views import live, page
 
 MIME = "application/vnd.jupyter.widget-view+json"
-_shown: dict[str, tuple[str, list["Widget"]]] = {}
-"""By cell: the request that last drew widgets there, and those widgets."""
 
 
-def _static(*names: str) -> str:
+class ShownWidgets(Part):
+    """For each cell's id: the id of the run that last drew widgets there, and those widgets."""
+
+    def __init__(self) -> None:
+        self.by_cell: dict[str, tuple[str, list[Widget]]] = {}
+
+    def after_fork(self) -> Self:
+        """Keep them: a widget that is garbage collected closes itself in the front end."""
+        return self
+
+
+def _read_static(*names: str) -> str:
     return "".join((Path(__file__).with_name("static") / name).read_text("utf-8") for name in names)
 
 
 class Widget(anywidget.AnyWidget):
-    """Pages travel as messages, so the state that a notebook may save has only ids and the static form."""
+    """Shows one interactive view, and answers its requests from the kernel.
 
-    _esm = _static("view.js", "widget.js")
-    _css = _static("view.css")
+    `view` is the view's state and `still` its static HTML. Pages travel as messages, so the widget state that
+    a notebook may save has only ids and the static form.
+    """
+
+    _esm = _read_static("view.js", "widget.js")
+    _css = _read_static("view.css")
     key = traitlets.Unicode().tag(sync=True)
     view: "traitlets.Dict[str, Any]" = traitlets.Dict().tag(sync=True)
     still = traitlets.Unicode().tag(sync=True)
@@ -33,7 +47,7 @@ class Widget(anywidget.AnyWidget):
     def __init__(self, browser: Browser, **traits: Any) -> None:
         super().__init__(**traits)
         self._context = live.Context(browser)
-        self.on_msg(self._serve)
+        self.on_msg(self._answer_message)
         self._replace_earlier()
 
     def _replace_earlier(self) -> None:
@@ -41,12 +55,13 @@ class Widget(anywidget.AnyWidget):
         shell: Any = get_ipython()
         request = shell.get_parent()
         cell, run = request["metadata"]["cellId"], request["header"]["msg_id"]
-        last, widgets = _shown.get(cell, (run, []))
+        shown = runtime[ShownWidgets].by_cell
+        last, widgets = shown.get(cell, (run, []))
         while last != run and widgets:
             widgets.pop().close()
-        _shown[cell] = run, [*widgets, self]
+        shown[cell] = run, [*widgets, self]
 
-    def _serve(self, _: object, message: Json, buffers: object) -> None:
+    def _answer_message(self, _: object, message: Json, buffers: object) -> None:
         serve = live.act if message["route"] == "action" else live.render
         try:
             self.send({"id": message["id"], "reply": serve(self._context, message["body"])})
@@ -57,7 +72,10 @@ class Widget(anywidget.AnyWidget):
 
 
 def bundle(browser: Browser, state: Json, still: page.Bundle, in_lab: bool) -> Json:
-    """The static form, made live. In Lab the widget takes over the HTML, as `static/widget.js` explains."""
+    """Make the static output `still` interactive, with a widget that shows the view `state`.
+
+    In Lab the widget takes over the HTML, as `static/widget.js` explains.
+    """
     if in_lab:
         key = Widget(browser, view=state, key=new_id()).key
         return still | {"text/html": f'<axon-output data-key="{key}">{still["text/html"]}</axon-output>'}

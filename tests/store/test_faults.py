@@ -95,7 +95,7 @@ def at_each_step(path, action):
     copies = []
 
     def trace(frame, event, arg):
-        if not frame.f_code.co_filename.endswith(("duckfile.py", "schema.py", "views.py")):
+        if not frame.f_code.co_filename.endswith(("duckdb/file.py", "schema.py", "views.py")):
             return None
         state = sorted((f.name, f.stat().st_size, f.stat().st_mtime_ns) for f in path.parent.iterdir())
         if state not in states:
@@ -160,7 +160,7 @@ def test_a_migration_cut_short_at_any_step_is_applied_once(store, path, monkeypa
 @pytest.mark.parametrize("size", [1, 5_000_000])
 def test_a_stopped_owner_is_named(store, path, monkeypatch, size):
     thread = open_thread(store)
-    monkeypatch.setattr(client, "SILENCE", 1)
+    monkeypatch.setattr(client, "SILENCE_SECONDS", 1)
     other = client.Client(str(path))
     commit(other, thread)
     (process := owner_of(path)).suspend()
@@ -258,7 +258,7 @@ def test_someone_elses_database_is_refused_untouched(store, path):
 
 def another_version(folder, migration=None):
     package = shutil.copytree(wire.PACKAGE, folder / "axon_nb", ignore=shutil.ignore_patterns("labextension"))
-    with (package / "__init__.py").open("a") as file:
+    with (package / "core" / "version.py").open("a") as file:
         file.write('__version__ = "99"\n')
     if migration:
         with (package / "store" / "schema.py").open("a") as file:

@@ -1,5 +1,8 @@
 """A pytest plugin: a notebook in a real kernel, driven with the messages that JupyterLab sends."""
 
+import contextlib
+import queue
+import signal
 import subprocess
 import sys
 import tempfile
@@ -8,10 +11,12 @@ from pathlib import Path
 
 import nbformat
 import pytest
+import zmq
 from jupyter_client.manager import KernelManager
 from nbformat.v4 import new_code_cell, new_notebook, output_from_msg
 
-from axon_nb.core.recordings import MIME
+from tests.support.pages import Page
+from tests.support.pages import recordings_of as recordings_of
 
 LOAD = "%load_ext axon_nb\nfrom axon_nb import axon"
 
@@ -45,10 +50,6 @@ def text_of(cell):
     return "\n".join(parts)
 
 
-def recordings_of(cell):
-    return [call for output in cell.outputs for call in output.get("data", {}).get(MIME, {}).get("calls", ())]
-
-
 class Notebook:
     """Cell 0 loads the extension, so the first source is cell 1. `front` is "lab", "vscode" or "plain"."""
 
@@ -66,14 +67,29 @@ class Notebook:
         self.manager = KernelManager(**({} if sys.platform == "win32" else sockets))
         self.manager.start_kernel(cwd=str(self.path.parent), stderr=subprocess.DEVNULL)
         self.client = self.manager.client()
-        self.client.start_channels()
-        self.client.wait_for_ready(timeout=60)
+        self.client.context.setsockopt(zmq.RECONNECT_IVL, 5)
+        self.client.start_channels(hb=False)
+        self._wait_for_kernel()
         if self.front == "vscode":
             self.client.execute_interactive(f"__vsc_ipynb_file__ = {str(self.path)!r}", silent=True)
+
+    def _wait_for_kernel(self):
+        """Return once output gets through. The client's `wait_for_ready` then waits 0.2 s for silence."""
+        for _ in range(60):
+            assert self.manager.is_alive(), "the kernel died as it started"
+            self.client.kernel_info()
+            with contextlib.suppress(queue.Empty):
+                self.client.get_shell_msg(timeout=1)
+                self.client.get_iopub_msg(timeout=0.2)
+                return
+        raise TimeoutError("the kernel did not start")
 
     def stop(self):
         if self.manager:
             self.client.stop_channels()
+            if self.manager.is_alive():  # the manager would look for its end only every 0.1 s
+                self.manager.signal_kernel(getattr(signal, "SIGKILL", signal.SIGTERM))
+                self.manager.provisioner.process.wait()
             self.manager.shutdown_kernel(now=True)
             self.manager = None
 
@@ -81,18 +97,14 @@ class Notebook:
         self.stop()
         self.run(0)
 
-    def _metadata(self, cell):
+    def _metadata(self, cell, page):
         if self.front == "plain":
             return {}
         if self.front == "vscode":
             return {"cellId": f"vscode-notebook-cell:{cell.id}"}
-        order = [each.id for each in self.cells if each.cell_type == "code"]
-        return {
-            "cellId": cell.id,
-            "axon": {"path": self.path.name, "root": str(self.path.parent), "cells": order},
-        }
+        return {"cellId": cell.id, "axon": (page or Page(self.path, self.cells)).sent_with(cell)}
 
-    def run(self, index, check=True, on_message=None):
+    def run(self, index, check=True, on_message=None, page=None):
         """Run a cell, by index or as a cell of its own, and return its output as text."""
         if not self.manager:
             self.start()
@@ -103,7 +115,7 @@ class Notebook:
             "allow_stdin": self.front != "plain",
             "stop_on_error": False,
         }
-        request = self.client.session.msg("execute_request", content, metadata=self._metadata(cell))
+        request = self.client.session.msg("execute_request", content, metadata=self._metadata(cell, page))
         self.client.shell_channel.send(request)
         while self.answers:
             self.asked = self.client.get_stdin_msg(timeout=60)["content"]["prompt"]
@@ -129,13 +141,15 @@ class Notebook:
         reply = self.client.get_shell_msg(timeout=60)
         while reply["parent_header"]["msg_id"] != request["msg_id"]:
             reply = self.client.get_shell_msg(timeout=60)
+        cell.execution_count = None if cell.outputs else reply["content"]["execution_count"]
         self.inserted = [item["text"] for item in reply["content"].get("payload", ())]
         errors = [output for output in cell.outputs if output.output_type == "error"]
         assert not (check and errors), "\n".join(errors[0].traceback)
         return text_of(cell)
 
     def run_all(self):
-        return [self.run(index) for index, cell in enumerate(self.cells) if cell.cell_type == "code"]
+        page = Page(self.path, self.cells)
+        return [self.run(cell, page=page) for cell in self.cells if cell.cell_type == "code"]
 
     def add(self, source, at=None, **how):
         """Insert a cell, at the bottom unless `at` says where, and run it."""

@@ -1,4 +1,4 @@
-"""A pytest plugin: the `store` fixture on both engines, and the end of every owner that a test started."""
+"""A pytest plugin: the `store` fixture on both engines, and ways to find and end a store's owner."""
 
 import contextlib
 import os
@@ -6,6 +6,7 @@ import secrets
 import shutil
 import socket
 import subprocess
+import sys
 import tempfile
 import time
 from pathlib import Path
@@ -98,10 +99,15 @@ def store(location):
 def owner_of(path):
     """The live owner process of a DuckDB store, or None."""
     with contextlib.suppress(KeyError, psutil.Error):
-        process = psutil.Process(wire.read_card(Path(path))["pid"])
-        if process.cmdline()[-1:] == [str(path)]:  # the card may outlive its owner, and the id be reused
+        process = psutil.Process(wire.read_owner_file(Path(path))["pid"])
+        # The card may outlive its owner, and the id be reused. A forked owner has its server's command line.
+        if process.cmdline()[-1:] == [str(path)] or _holds(process, wire.beside(Path(path), "lock")):
             return process
     return None
+
+
+def _holds(process, file):
+    return sys.platform == "linux" and os.path.realpath(file) in {each.path for each in process.open_files()}
 
 
 def wait_until(condition, seconds=20):
@@ -124,14 +130,9 @@ def kill_owner(path):
             wait_until(lambda: owner.status() == psutil.STATUS_ZOMBIE)
 
 
-@pytest.fixture(autouse=True)
-def _end_owners(tmp_path):
-    before = set(stores._stores)
-    yield
-    for card in found(tmp_path, ".owner"):
+def end_owners(folder):
+    for card in found(folder, ".owner"):
         path = card.with_suffix("")
         kill_owner(path)
-        if os.name == "posix" and (address := wire.read_card(path).get("address")):
+        if os.name == "posix" and (address := wire.read_owner_file(path).get("address")):
             Path(address).unlink(missing_ok=True)
-    for location in set(stores._stores) - before:
-        stores._stores.pop(location).close()

@@ -70,18 +70,15 @@ def test_run_all_sends_one_snapshot_until_the_extension_is_loaded(lab):
 def test_a_queued_cell_stands_for_what_it_showed(lab):
     wait = "import os, time\nwhile not os.path.exists('go'): time.sleep(0.01)"
     notebook = lab.open([wait, showing(REPORT, CALL, ROW), REPORT])
-    for index in (0, 1, 1):
+    for index in (0, 1, 1, 2, 1):
         notebook.start("notebook:run-cell", index)
-    notebook.move(1, 2)
-    notebook.start("notebook:run-cell", 1)
-    notebook.start("notebook:run-cell", 2)
     Path("go").touch()
     notebook.finish()
-    assert [cell["state"] for cell in described(heard(notebook, 1))] == ["queued", "cleared", "queued"]
-    assert described(heard(notebook, 1))[2]["calls"] == [CALL]
-    assert heard(notebook, 2)["rows"] == ["row"]
-    notebook.run(1)
-    assert [cell["state"] for cell in described(heard(notebook, 1))] == ["shown"] * 3
+    assert [cell["state"] for cell in described(heard(notebook, 2))] == ["queued", "queued", "cleared"]
+    assert described(heard(notebook, 2))[1]["calls"] == [CALL]
+    assert heard(notebook, 1)["rows"] == ["row"]
+    notebook.run(2)
+    assert [cell["state"] for cell in described(heard(notebook, 2))] == ["shown"] * 3
 
 
 def test_two_cells_with_one_id_are_told_apart(lab):

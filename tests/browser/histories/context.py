@@ -7,7 +7,7 @@ from typing import NamedTuple
 from tests.browser.histories.page import is_magic
 
 SCRIPT = "outside any notebook"
-CONTINUES = r"{} (\d+) turns? from (outside any notebook|\S+\.ipynb)\."
+CONTINUES = r"{} (\d+) turns? from (.+)\."
 INCLUDED = "Includes the stored answer of code cell {},"
 LEFT_OUT = "Code cell {} has no answer, and was left out."
 
@@ -93,6 +93,11 @@ class Comparison:
                 ways.append(slot.if_sent + gap + self._fit(turns, at + 1, later))
         return min(ways, key=lambda faults: (sum(f.kind != "unannounced" for f in faults), len(faults)))
 
+    def _names_exactly(self, source, writers):
+        """Whether an announced source names all of these writers, and no other."""
+        named = {str(self.writer) if name == "this notebook" else name for name in source.split(" and ")}
+        return len(named) == len(writers) and all(named & set(writer.names) for writer in writers)
+
     def _check_gap(self, turns, start, end, slot, is_new):
         """Check the turns that were sent right before a slot's own, and that no cell shows."""
         gap = turns[start:end]
@@ -102,12 +107,16 @@ class Comparison:
             return (
                 [Fault("context", f"it announces {slot.continues}, which were not sent")] if is_false else []
             )
-        names = {name for writer in writers for name in writer.names}
-        is_announced = any(count == len(gap) and source in names for count, source in slot.continues or ())
-        # A cell that is pasted from another notebook may go on from turns that this one made.
-        is_own = self.writer in writers and (is_new or not (is_announced or slot.continues is None))
+        is_announced = any(
+            count == len(gap) and self._names_exactly(source, writers)
+            for count, source in slot.continues or ()
+        )
+        # A notebook goes on from its own turns only through a cell that was pasted from another, which did.
+        shown = (self.log.by_reply[reply] for reply in self.writer.has_shown)
+        was_pasted = any(each.writer is not self.writer and each.history == turns[:end] for each in shown)
+        is_own = self.writer in writers and not was_pasted
         what = f"{gap} of {sorted(map(str, writers))} before cell {slot.number}"
-        if is_own or (start and names != {SCRIPT}):
+        if is_own or (start and set(map(str, writers)) != {SCRIPT}):
             return [Fault("context", f"it has {what}, which the page does not show")]
         if is_announced or slot.continues is None:
             return []

@@ -13,6 +13,7 @@ class Writer:
     names: list[str]
     notebook: object = None
     page: list = field(default_factory=list)  # as it was last read
+    has_shown: set = field(default_factory=set)  # every reply that has been on its page
 
     def __str__(self):
         return self.names[-1]

@@ -41,6 +41,7 @@ class Oracle:
                 self._text_of[cell.output] = cell.text
                 self._texts[tuple(cell.replies)].add(cell.text)
                 self._answered[writer, cell.text].update(cell.replies if cell in run else ())
+            writer.has_shown.update(cell.replies)
             self._threads[cell.id].update(call.thread for call, _ in self._answers(cell))
 
     def _answers(self, cell):

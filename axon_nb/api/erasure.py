@@ -21,6 +21,7 @@ class Erasure:
     replies: Sequence[str] = ()
     repeats: Sequence[str] = ()
     copies: Sequence[str] = ()
+    mentions: Sequence[str] = ()
 
     def __repr__(self) -> str:
         lists = {
@@ -29,6 +30,7 @@ class Erasure:
             "Other turns with the same prompt or values, or from the same cell (redact each by its id)": [
                 turn[:8] for turn in self.repeats
             ],
+            "Turns that were sent it by a mention": self.mentions,
             "Threads of other projects that hold copies of its turns": self.copies,
         }
         return "\n".join(
@@ -73,7 +75,7 @@ def redact(thread: ThreadCache, turn: Turn, confirm: bool) -> Erasure:
         replies += found["replies"]
     thread.refresh()
     replies = [each for each in dict.fromkeys(replies) if each not in erased.repeats]
-    return Erasure(f"Redacted {name}, and {others}.", sorted(notebooks), replies)
+    return Erasure(f"Redacted {name}, and {others}.", sorted(notebooks), replies, mentions=erased.mentions)
 
 
 def delete(thread: ThreadCache, confirm: bool) -> Erasure:

@@ -7,7 +7,7 @@ from typing import NamedTuple
 from axon_nb import settings
 from axon_nb.core import items
 from axon_nb.core.errors import UsageError
-from axon_nb.core.items import LIBRARY, Item, is_version
+from axon_nb.core.items import LIBRARY, Item
 from axon_nb.core.turns import Entry, Json
 from axon_nb.engine import loop, pipeline
 from axon_nb.engine.commands import Command
@@ -15,7 +15,7 @@ from axon_nb.engine.destinations import Destination
 from axon_nb.engine.requests import Request
 from axon_nb.engine.viewpoint import CallViewpoint, on_thread
 from axon_nb.library import finding
-from axon_nb.library.finding import Line
+from axon_nb.library.finding import SeenLine
 
 
 class Version(NamedTuple):
@@ -35,16 +35,19 @@ def put(to: Destination, name: str, change: Change, origin: str | None = None) -
     """Apply a change, unless it was applied before or changes nothing. `origin` is the turn it came from."""
     command, line = Command(to), CallViewpoint(to).own()
     is_shared = line.thread.name == LIBRARY
-    whole = finding.on_line(Line(line.thread, line.tip, line.branch), name)
-    if _has_been_applied(command, line, whole, name, change):
-        command.repeated()
+    whole = finding.on_line(SeenLine(line.thread, line.tip, line.branch), name)
+    if applied := _applied_before(command, line, whole, change):
+        command.repeated(applied.turn_id)
         return finding.on_line(CallViewpoint(to).own(), name)[-1]
 
-    before = whole[-1] if whole else None
+    # It starts from what its cell sees, and is numbered after whatever else has been added since.
+    latest = whole[-1] if whole else None
+    before = next(reversed(finding.on_line(line, name)), latest)
     entry, blobs = _next_version(name, change(before), before, is_shared)
-    if before and _substance(before.entry) == _substance(entry):
-        command.done(before.turn_id, changed=False)
-        return before
+    if latest and _substance(latest.entry) == _substance(entry):
+        command.done(latest.turn_id, changed=False)
+        return latest
+    entry = replace(entry, data=entry.data | {"version": str(latest.version + 1)}) if latest else entry
     request = Request(entry, skips_model=True, blobs=blobs, about={"origin": origin} if origin else {})
     if is_shared:  # everyone adds to this thread, so it follows no cells
         turn = loop.run(pipeline.ask(replace(to, run=None), [request])).turn
@@ -60,16 +63,15 @@ def put(to: Destination, name: str, change: Change, origin: str | None = None) -
     )
 
 
-def _has_been_applied(command: Command, line: Line, versions: list[Item], name: str, change: Change) -> bool:
-    """Whether this command's last version is what it would give now, and no cell above is newer."""
-    if not (turn := command.earlier_turn()):
-        return False
-    places = [at for at, item in enumerate(versions) if item.turn_id == turn.id and is_version(item.entry)]
-    if not places or any(item.turn_id in line.above for item in versions[places[-1] + 1 :]):
-        return False
-    given = versions[places[-1]]
-    again, _ = _next_version(name, change(given), given, line.thread.name == LIBRARY)
-    return _substance(again) == _substance(given.entry)
+def _applied_before(command: Command, line: SeenLine, versions: list[Item], change: Change) -> Item | None:
+    """Return a version that this command gave before and would give now, unless a cell above is newer."""
+    earlier = {turn.id for turn in command.earlier_turns()}
+    start = max((at for at, item in enumerate(versions) if item.turn_id in line.above), default=0)
+    for item in (item for item in versions[start:] if item.turn_id in earlier):
+        again, _ = _next_version(item.name, change(item), item, line.thread.name == LIBRARY)
+        if _substance(again) == _substance(item.entry):
+            return item
+    return None
 
 
 def _next_version(

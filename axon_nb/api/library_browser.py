@@ -71,7 +71,7 @@ def versions(browser: Browser, thread_id: str, name: str) -> list[Json]:
         raise UsageError(f"Thread {thread.name!r} has no item {name!r:.60}. It may have been erased.")
     with thread.lock:
         head = thread.refresh().head(MAIN)
-    line = {row["turn_id"] for row in finding.rows_on_line(finding.Line(thread, head), name)}
+    line = {row["turn_id"] for row in finding.rows_on_line(finding.SeenLine(thread, head), name)}
     return [
         row | {"key": key(row["turn_id"], row["version"]), "on_main": row["turn_id"] in line} for row in rows
     ]

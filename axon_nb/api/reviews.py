@@ -145,7 +145,7 @@ def rate(to: Destination, rating: int, comment: str) -> None:
         )
     ratings = (turn for turn in _beside(thread, turn_id) if turn.meta.get("purpose") == "rating")
     latest = [turn for turn in ratings if turn.author == author][-1:]
-    for turn in filter(None, [command.earlier_turn(), *latest]):
+    for turn in (*command.earlier_turns(), *latest):
         if (turn.parent_id, turn.meta.get("rating"), turn.entries[0].text if turn.entries else "") == (
             turn_id,
             rating,

@@ -133,9 +133,8 @@ class Thread(Sender):
     def select(self, line: Ref) -> "Thread":
         """Move this branch to another, or to the line through a turn, at the tip that it last had there."""
         ref = ref_of(line)
-        is_branch = ref in (branches := self.branches)
-        to = self.destination({"after": branches[ref] or ROOT if is_branch and ref != self.branch else ref})
-        return self._move(self._mark(to.aimed(to_tip=not is_branch)))
+        is_branch = ref in self.branches or ref in self.cache.tree.former
+        return self._move(self._mark(self.destination({"after": ref}).aimed(to_tip=not is_branch)))
 
     def rewind(self, to: Ref | int = 1) -> "Thread":
         """Move this branch back by some turns, or to one. The turns after it are kept as a branch."""
@@ -205,7 +204,8 @@ class Thread(Sender):
     def artifacts(self) -> dict[str, Item]:
         """The latest version that this branch has of each."""
         return {
-            item.name: item for item in finding.on_line(finding.Line(self.cache, self.find(), self.branch))
+            item.name: item
+            for item in finding.on_line(finding.SeenLine(self.cache, self.find(), self.branch))
         }
 
     def learn(self, **options: Any) -> list[Item]:
@@ -265,15 +265,7 @@ class Thread(Sender):
 
     def redact(self, turn: Ref, *, confirm: bool = True) -> erasure.Erasure:
         """Erase a turn's content for good. Its place stays. It asks first, if someone is there to answer."""
-        if not (isinstance(turn, str) and turn in self.branches):
-            return erasure.redact(self.cache, self.turn(turn), confirm)
-        command = Command(
-            self.destination({}, Activity())
-        )  # a cell that runs again must not erase a later turn
-        found = command.earlier_turn(same_text=True) or self.turn(turn)
-        erased = erasure.redact(self.cache, found, confirm)
-        command.done(found.id)
-        return erased
+        return erasure.redact(self.cache, self.turn_for_command(turn), confirm)
 
     def delete(self, *, confirm: bool = True) -> erasure.Erasure:
         """Erase the thread for good, and free its name. It asks first, if someone is there to answer."""

@@ -18,7 +18,8 @@ class Question(NamedTuple):
 
     `inputs` is the digest of what else its answer rests on. `model` and `server` are those that would
     answer; `model` is None if the user has chosen none. `repeat` counts the identical requests that came
-    before it in this run of the cell. `row` is its place in a `map`.
+    before it in this run of the cell. `row` is its place in a `map`. `stopped` says why it must
+    not be sent: something that it mentions is stale.
     """
 
     hash: str
@@ -29,6 +30,7 @@ class Question(NamedTuple):
     skips_model: bool = False
     has_tools: bool = False
     row: int | None = None
+    stopped: str = ""
     repeat: int = 0
 
 

@@ -48,6 +48,7 @@ class Call(NamedTuple):
     lost: bool = False  # the cell has failed since, and no longer shows this answer
     stale: bool = False  # frozen mode gave this answer for other data
     erased: bool = False
+    request: str = ""  # the start of an erased call's request hash, in the history
 
     @property
     def is_context(self) -> bool:

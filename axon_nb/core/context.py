@@ -55,13 +55,15 @@ class Context:
         return self.ends.get(branch) or self.ends.get(MAIN, START)
 
     def followed_by(self, call: Call) -> End | None:
-        """Return the end that a call should follow, or None if it names a turn outright."""
+        """Return the end that a call should follow, or None if it names a turn at which no branch ends."""
         if call.after:
             return self.ends.get(call.after, START)
         if call.pinned:
-            return None
-        forked = (end for end in self.ends.values() if call.kind == "mark" and end.turn == call.anchor)
-        return next(forked, self.end_of(call.branch))
+            return self.ending_at(call.anchor) if call.anchor else None
+        return (self.ending_at(call.anchor) if call.kind == "mark" else None) or self.end_of(call.branch)
+
+    def ending_at(self, turn: str | None) -> End | None:
+        return next((end for end in self.ends.values() if end.turn == turn), None)
 
 
 class ContextReader:

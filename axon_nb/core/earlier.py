@@ -80,8 +80,11 @@ class Earlier:
         return {row: answer for row, turn in ids.items() if (answer := self._answers.by_id(turn, call))}
 
     def erased_answer(self, at: int) -> str | None:
-        """Return the turn that this same text gave last time, if that was erased."""
-        call = self._last(at)
+        """Return the turn that this same text gave last time, if that was erased.
+
+        With other parameters it is another request, as a rule, so `erased_request` decides.
+        """
+        call = None if self._page and self._page.new_parameters else self._last(at)
         is_erased = call and call.has_answer and (call.erased or self._answers.is_erased(call.turn or ""))
         return call.turn if call and is_erased else None
 
@@ -98,14 +101,15 @@ class Earlier:
         return found or self._erased_without_output(at)
 
     def _erased_without_output(self, at: int) -> str | None:
-        """Only three digits of a cell's hash are left, so its id or its place must agree too."""
-        if not self._page or self._placement.earlier:
+        """Only three digits of each hash are left, so the cell's id or its place must agree too."""
+        if not (page := self._page) or (self._placement.earlier and not page.new_parameters):
             return None
-        for cell, in_project, call in self._thread.erased_calls(self._page.cell.source):
-            is_same_place = in_project and call.anchor == self._placement.anchor
-            if call.position == self._target.position + at and (
-                is_same_place or "" != cell == self._page.cell.id
-            ):
+        for cell, in_project, call in self._thread.erased_calls(page.cell.source):
+            is_same_call = call.position == self._target.position + at
+            is_same_place = "" != cell == page.cell.id or (
+                in_project and call.anchor == self._placement.anchor
+            )
+            if is_same_call and is_same_place and self._questions[at].hash.startswith(call.request):
                 return call.turn
         return None
 
@@ -113,7 +117,7 @@ class Earlier:
     def deleted_map(self) -> str | None:
         """The first row of this `map`, if its thread was deleted."""
         call = self._last(0)
-        if not (call and self._page):
+        if not (call and self._page) or self._page.new_parameters:
             return self._erased_without_output(0)
         tree, shown = self._thread.tree, self._page.rows
         is_gone = (tree.local_id(row) not in tree.nodes and self._answers.is_erased(row) for row in shown)

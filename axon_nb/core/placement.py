@@ -52,7 +52,7 @@ class Placement:
     above: End = START
     left_out: tuple[int, ...] = ()
     earlier: tuple[Call, ...] = ()
-    passed_over: int = 0
+    passed_over: tuple[str, ...] = ()
 
 
 def at_head(tree: Tree, target: Target) -> Placement:
@@ -74,7 +74,8 @@ def on_page(page: Page, context: Context, thread: Snapshot, target: Target, requ
         found = Placement(end.turn, end.turn, True, after, after, above=end, left_out=left_out)
     elif after is not None or _was_forked_elsewhere(page, context, thread, target, earlier):
         parent = _named_parent(page, thread, target, earlier)
-        found = Placement(parent, parent, True, after or target.start)
+        end = (context.ending_at(parent) if parent else None) or START
+        found = Placement(parent, parent, True, after or target.start, above=end)
     else:
         found = Placement(usual.turn, usual.turn, above=usual, left_out=left_out)
         found = _taking_in(found, page, thread, target, earlier, request)
@@ -90,12 +91,17 @@ def earlier_calls(page: Page, thread: Snapshot, position: int) -> tuple[Call, ..
     recorded = [r for r in thread.recordings.of_text(cell.source) if r.call.position == position]
     side = [r.call for r in recorded if r.origin == "side"]
     records = thread.history.of_cell(thread.notebook, cell.id, cell.source)
+    saved = [r.call for r in recorded if r.origin == "notebook" and r.call not in cell.calls]
+    if saved or any(record.cell != cell.id for record in records):  # another cell may have the same text
+        twins = [other for other in (*page.above, *page.below) if other.source == cell.source and other.id]
+        records = [record for record in records if all(record.cell != twin.id for twin in twins)]
+        saved = [call for call in saved if all(call not in twin.calls for twin in twins)]
     if not page.is_whole:  # only the text can tell which calls were this cell's
         records += (r for r in reversed(thread.history.by_source.get(cell.source, ())) if r.call.pinned)
     calls = (
         *((*side, *cell.calls) if page.new_parameters else (*cell.calls, *side)),
         *(record.call for record in records),
-        *(r.call for r in recorded if r.origin == "notebook"),
+        *saved,
     )
     return tuple(call for call in calls if call.position == position and call.thread in thread.labels)
 
@@ -175,7 +181,7 @@ def _taking_in(
         for count, turn in enumerate(thread.turns(line)):  # a sequel whose thread was imported
             if turn.request_hash == request and turn.meta.get("continues") == count > 0:
                 return replace(placement, parent=tree.public_id(turn.parent_id))
-        return replace(placement, passed_over=len(line))
+        return replace(placement, passed_over=tuple(line))
 
     stored = tree.local_id(anchor)
     if earlier or (stored is not None and stored not in tree.nodes):

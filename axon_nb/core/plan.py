@@ -12,7 +12,7 @@ from axon_nb.core.answers import Answer, Answers, Question
 from axon_nb.core.calls import Call
 from axon_nb.core.context import ContextReader, End
 from axon_nb.core.earlier import Earlier
-from axon_nb.core.errors import AxonError, NoRecordedAnswer
+from axon_nb.core.errors import AxonError, NoRecordedAnswer, StaleContext
 from axon_nb.core.page import Page
 from axon_nb.core.placement import Placement, Target, at_head, on_page
 from axon_nb.core.snapshot import Snapshot
@@ -71,8 +71,8 @@ class Missing(NamedTuple):
 class Job:
     """One call to plan. With `rows`, its questions are rows of `map`; else they are samples of one turn.
 
-    `how_to_ask` tells the user how to leave a mode that asks nothing. `damage` is why this cell's recording
-    cannot be read, and `starter` is the model that answers when none is chosen.
+    `how_to_ask` tells the user how to leave a mode that asks nothing. `hold` is why an answer may exist
+    that cannot be had, and `starter` is the model that answers when none is chosen.
     """
 
     target: Target = field(default_factory=Target)
@@ -80,7 +80,7 @@ class Job:
     rows: bool = False
     mode: str = "auto"
     how_to_ask: str = ""
-    damage: str = ""
+    hold: str = ""
     starter: str = ""
     repeats: Mapping[tuple[str | None, str], int] = field(default_factory=dict)
 
@@ -138,16 +138,16 @@ class _Planner:
         is_fresh = question.fresh or (job.mode == "fresh" and not question.skips_model)
         may_replay = not is_fresh and (page is not None or job.rows)  # a script's turns go at the head
 
-        # An answer that exists is given, and is marked stale if a cell above is.
+        # An answer that exists is given, and is marked stale if a cell above must run first.
         was_erased = None if job.rows or question.fresh else earlier.erased_answer(at)
         answer = self.answers.find(question, anywhere=bool(stale)) if may_replay and not was_erased else None
-        if answer and stale:
+        if answer and self.stopped:
             return Stale(answer, other_data=False)
-        if answer and not self.stopped:
+        if answer:
             return Replay(answer.turn) if answer.is_stored else Restore(answer)
 
         # What was erased stays erased.
-        if not (answer or question.fresh):
+        if not question.fresh:
             if turn := was_erased or (earlier.deleted_map if job.rows else earlier.erased_request(at)):
                 is_redacted = self.thread.tree.local_id(turn) in self.thread.tree.nodes
                 return Refuse(refusals.erased(self.thread.name, is_redacted), turn)
@@ -168,8 +168,10 @@ class _Planner:
 
     def _why_not_ask(self, question: Question, is_fresh: bool) -> AxonError | None:
         job = self.job
-        if job.damage and not question.fresh:
-            return NoRecordedAnswer(job.damage)
+        if question.stopped:
+            return StaleContext(question.stopped)
+        if job.hold and not is_fresh:
+            return NoRecordedAnswer(job.hold)
         if job.mode in NEVER_ASK:
             change = refusals.change(self.page, self.placement, is_fresh)
             return refusals.mode_forbids(self.page, self.thread.name, change, job.mode, job.how_to_ask)
@@ -188,13 +190,13 @@ def _missing(
     def lacks(turn: str | None) -> bool:
         return turn is not None and tree.local_id(turn) not in tree.nodes
 
-    def taken_in(call: Call | Placement) -> list[Missing]:
-        is_outside = call.parent != call.anchor or (call.pinned and not call.after)
+    def taken_in(call: Call | Placement, above: End | None) -> list[Missing]:
+        is_outside = call.parent != (above.turn if above else None)
         if not (call.parent and is_outside and lacks(call.parent)):
             return []
         return [Missing(call.parent, None if call.pinned else call.anchor)]
 
-    found = taken_in(placement)
+    found = taken_in(placement, placement.above)
     ends: list[tuple[End, Call]] = []
     end: End | None = placement.above
     while end and end.call and lacks(end.turn):
@@ -210,8 +212,8 @@ def _missing(
             if not (erased or whole):
                 return [], refusals.not_stored(page, end.cell, thread.name)
             found.append(Missing(call.turn, call.parent, whole, erased))
-        elif call.pinned and not call.after:
-            found.append(Missing(call.turn, None))
+        elif end.before is None or call.turn == call.parent != end.before.turn:
+            found.append(Missing(call.turn, None if call.pinned else call.anchor))
             continue
-        found += taken_in(call)
+        found += taken_in(call, end.before)
     return found[::-1], None

@@ -1,5 +1,6 @@
 """A command in a cell, such as a rating or a change to the library, which must take effect only once."""
 
+from collections.abc import Iterable
 from dataclasses import replace
 
 from axon_nb.core.calls import Call
@@ -21,22 +22,25 @@ class Command:
         with self._thread.cache.lock:
             self._planned = plan_call(to, self._thread, slot)
 
-    @property
-    def _earlier(self) -> Call | None:
-        """What this command did when its cell last ran, here or in a copy of the notebook."""
-        page, position = self._planned.page, self._planned.slot.position
-        records = reversed(self._thread.history.by_source.get(page.cell.source, ())) if page else ()
-        calls = (*self._planned.placement.earlier, *(r.call for r in records if r.call.position == position))
-        nodes, local = self._thread.tree.nodes, self._thread.tree.local_id
-        return next((call for call in calls if call.kind == "command" and local(call.turn) in nodes), None)
-
-    def earlier_turn(self, same_text: bool = False) -> Turn | None:
-        """Return the turn that it made or acted on then."""
+    def earlier_turns(self) -> list[Turn]:
+        """Return the turn that it gave when its cell last ran, else those that the same text gave elsewhere."""
         with self._thread.cache.lock:
-            call, page = self._earlier, self._planned.page
-            if not (call and page) or (same_text and not call.made_by(page.cell.source)):
-                return None
-            return self._thread.turns([self._thread.tree.local_id(call.turn) or ""])[0]
+            return self._thread.turns(list(self._earlier()))
+
+    def _earlier(self) -> dict[str, Call]:
+        page, position, tree = self._planned.page, self._planned.slot.position, self._thread.tree
+
+        def stored(calls: Iterable[Call]) -> list[tuple[str, Call]]:
+            ids = (
+                (tree.local_id(c.turn) or "", c)
+                for c in calls
+                if (c.kind, c.position) == ("command", position)
+            )
+            return [(turn, call) for turn, call in ids if turn in tree.nodes]
+
+        records = self._thread.history.by_source.get(page.cell.source, ()) if page else ()
+        own = [] if page and page.new_parameters else stored(self._planned.placement.earlier)[:1]
+        return dict(own or stored(record.call for record in records))
 
     def target(self) -> str | None:
         """Return the id of the turn that its destination names, as the cell sees the thread."""
@@ -46,12 +50,11 @@ class Command:
             ensure_parent_stored(self._planned)
             return self._planned.parent_id
 
-    def repeated(self) -> None:
-        """Note that what it did then stands."""
+    def repeated(self, turn_id: str) -> None:
+        """Note that one of its earlier turns stands."""
         with self._thread.cache.lock:
-            call = self._earlier
-        assert call is not None
-        self.done(call.turn or "", changed=not call.pinned)
+            call = self._earlier()[turn_id]
+        self.done(turn_id, changed=not call.pinned)
 
     def done(self, turn_id: str, changed: bool = True) -> None:
         """Note the turn that it made or acted on, or that it found as it would have left it."""

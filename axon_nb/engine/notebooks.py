@@ -18,7 +18,7 @@ from axon_nb.engine.activity import Activity
 from axon_nb.runtime import Recent
 from axon_nb.store import connect, projects
 from axon_nb.store.cache import CACHED_THREADS
-from axon_nb.store.ops import items, notebooks
+from axon_nb.store.ops import notebooks
 from axon_nb.store.projects import Project
 
 
@@ -36,7 +36,8 @@ class Notebook:
     """One notebook in one process. It has no `path` where the runner gives none.
 
     `cells` is its page as last seen. `damage` says why recordings cannot be read: by cell id, or by "" for
-    the whole file. `aliases` are names by which its cells have called its own thread.
+    the whole file. `aliases` are names by which its cells have called its own thread. `renamed_from` is
+    the path that this kernel last knew it by, and `moved_from` a folder that its project may have been.
     """
 
     def __init__(self, path: Path | None, folder: Path, keeps_recordings: bool = True) -> None:
@@ -48,6 +49,8 @@ class Notebook:
         self.recordings = Recordings()
         self.damage: dict[str, str] = {}
         self.aliases: set[str] = set()
+        self.renamed_from: Path | None = None
+        self.moved_from: str | None = None
         self.readers = Recent[tuple[str, frozenset[str]], ContextReader](CACHED_THREADS)
         self.keeps_recordings = keeps_recordings
         self._stores: dict[tuple[str, str], StoredNotebook] = {}
@@ -87,29 +90,36 @@ class Notebook:
         """Look the notebook up again next time, since a thread was deleted or the store replaced."""
         self._stores.pop((location, project.locator), None)
 
+    def hold(self, cell_id: str) -> str:
+        """Return why a cell should not pay for an answer, which may exist where it cannot be read."""
+        moved = self.moved_from and (
+            f"This notebook has answers from {self.moved_from}, a folder that is gone. If this is that folder,"
+            f' run `%axon relink "{self.moved_from}"`.\nTo start anew instead, run this cell once with --fresh.'
+        )
+        return self.damage.get(cell_id) or self.damage.get("") or moved or ""
+
     def _open(self, location: str, project: Project) -> StoredNotebook:
-        store, (_, author, path), was = connect(location), self.address(project), None
-        cells = [*self.cells, *self.saved_cells] if self.path else []
+        store, (locator, author, path) = connect(location), self.address(project)
+        cells = [*self.cells, *self.saved_cells] if path else []
         ids, sources = (
             sorted({cell.id for cell in cells} - {""}),
             sorted({cell.source for cell in cells} - {""}),
         )
-        for other in (
-            store.run(notebooks.lookalikes, project.locator, author, path, ids, sources) if path else ()
-        ):
-            if other["locator"] == project.locator:
-                was = was or (None if Path(project.folder or "", other["path"]).exists() else other["id"])
-            elif project.folder and other["folder"] and not Path(other["folder"]).exists():
-                store.run(items.relink, other["locator"], project._asdict())  # the folder was renamed
-                break
+        was = None
+        if path:
+            shown = list(
+                {call.turn for cell in cells for call in cell.calls if call.turn and call.has_answer}
+            )
+            old = project.relative(self.renamed_from) if self.renamed_from else None
+            before = store.run(notebooks.made_before, locator, author, path, shown, old)
+            was = next((at for at, other in before if not Path(project.folder or "", other).exists()), None)
+            folders = store.run(notebooks.earlier_folders, locator, author, path, sources)
+            self.moved_from = next((folder for folder in folders if not Path(folder).exists()), None)
         notebook = store.run(notebooks.open_notebook, project._asdict(), author, path, ids, sources, was)
         self.recordings.add(map(Recording.from_json, store.run(notebooks.kept_recordings, notebook)))
-        own = store.run(notebooks.own_thread, notebook)
-        return (
-            StoredNotebook(notebook, own[1], {"": (own[0], own[1])})
-            if own
-            else StoredNotebook(notebook, None)
-        )
+        if own := store.run(notebooks.own_thread, notebook):
+            return StoredNotebook(notebook, own[1], {"": (own[0], own[1])})
+        return StoredNotebook(notebook, None)
 
 
 def _is_worth_keeping(recording: Recording) -> bool:
@@ -145,7 +155,8 @@ class Lookups:
 class CellRun:
     """One run of one cell. It writes its calls into `cells`, the page, for the cells below to follow.
 
-    `shown` and `rows` are what the cell showed before. `notice` is a sentence about its place.
+    `shown` and `rows` are what the cell showed before. `notice` is a sentence about its place, and
+    `doubt` says why that is not known.
     By label, `counts` has its calls, `threads` its threads, and `repeats` its identical requests.
     `more_follow` says that this is one of several `%%axon` cells that run in a row; they share `looked_up`.
     """
@@ -158,6 +169,7 @@ class CellRun:
     headless: bool = False
     is_whole: bool = True
     notice: str = ""
+    doubt: str = ""
     parameters: Parameters = field(default_factory=Parameters)
     watch: Callable[[], Activity] = Activity
     counts: Counter[str] = field(default_factory=Counter)

@@ -19,9 +19,11 @@ USE_MAP = (
 
 def stale(planned: PlannedCall, step: Stale) -> str:
     cause = planned.placement.above.stale
-    if planned.page and cause and not step.other_data:
+    if step.other_data or not planned.page:
+        return "Stale: this is the recorded answer, and the cell's data or context has changed since."
+    if cause:
         return f"Stale context: {refusals.why_stale(planned.page, cause)}. Run the cells from there to here."
-    return "Stale: this is the recorded answer, and the cell's data or context has changed since."
+    return f"This is the recorded answer. {planned.plan.blocked}"
 
 
 def of_answer(request: Request, result: Result) -> Iterator[str]:
@@ -30,6 +32,8 @@ def of_answer(request: Request, result: Result) -> Iterator[str]:
     yield from request.notices
     if not result.stale:
         yield from request.cuts(bool(turn.meta.get("whole")))
+    if request.stopped and result.replayed:
+        yield "Stale context: a cell on a thread that this mentions must run again."
     if result.replayed and not result.stale and chosen and turn.model and turn.model != chosen:
         yield f"Replayed from {turn.model}, not from your model, {chosen}. --fresh asks yours."
 
@@ -55,10 +59,10 @@ def of_call(planned: PlannedCall, result: Result) -> Iterator[str]:
                 taken: Continues = announcement(planned.thread, call, (call,))
             yield taken.sentence(f"{name} continues")
     yield from (f"{page.name(at)} has no answer, and was left out." for at in placement.left_out)
-    if placement.passed_over:
+    if passed := placement.passed_over:
         yield (
             f"This starts afresh: the turns that thread {planned.thread.name!r} has already"
-            f" ({placement.passed_over:,}) were not sent. To continue them, add after={planned.to.branch}."
+            f" ({len(passed):,}) were not sent. To continue them, add after={passed[-1][:8]}."
         )
     if (
         planned.slot.position == LONG_CHAIN - 1

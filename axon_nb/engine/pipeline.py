@@ -9,7 +9,6 @@
 """
 
 import asyncio
-from collections import Counter
 from collections.abc import AsyncIterator, Coroutine, Iterable, Sequence
 from contextlib import asynccontextmanager, suppress
 from dataclasses import replace
@@ -101,9 +100,8 @@ def plan_requests(
             raise step.error
     if any(isinstance(step, Ask | Restore) for step in planned.plan.steps):
         ensure_parent_stored(planned)
-    if to.run:
-        asked = ((planned.placement.parent, question.hash) for question in planned.plan.questions)
-        to.run.repeats.setdefault(thread.label, Counter()).update(asked)
+        if to.run and not requests[0].skips_model:
+            to.run.notebook.moved_from = None
     return planned, requests
 
 
@@ -149,6 +147,7 @@ def _existing(planned: PlannedCall, at: int, request: Request) -> Result | None:
         case _:
             return None
     planned.show(call, result.turn)
+    planned.count([at])
     return result
 
 
@@ -223,6 +222,7 @@ def _commit_and_show(planned: PlannedCall, at: int, new: NewTurn, items: Sequenc
     [result] = commit(planned, [new._replace(call=call)], items)
     if call:
         planned.show(call, result.turn)
+        planned.count([at])
     return result
 
 

@@ -1,13 +1,14 @@
 """A call that has been planned, and how it shows on the page and in the history."""
 
 from collections import Counter
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Any
 
 from axon_nb import settings
 from axon_nb.core.answers import Question
 from axon_nb.core.calls import Call, CallKind, Record
+from axon_nb.core.errors import StaleContext
 from axon_nb.core.page import Page
 from axon_nb.core.placement import Placement
 from axon_nb.core.plan import Job, Plan, plan
@@ -89,6 +90,12 @@ class PlannedCall:
         if (record := self.record(call)) and (record.cell or call.pinned or call.kind == "command"):
             self.cache.record(record)
 
+    def count(self, answered: Iterable[int]) -> None:
+        """Note which requests have their answer, so that the same again in this cell is another sample."""
+        if run := self.to.run:
+            asked = ((self.placement.parent, self.plan.questions[at].hash) for at in answered)
+            run.repeats.setdefault(self.thread.label, Counter()).update(asked)
+
     def show(self, call: Call, turn: Turn | None = None) -> None:
         """Put a call on the page, and its recording in the cell's output."""
         if run := self.to.run:
@@ -119,6 +126,8 @@ def plan_call(
 ) -> PlannedCall:
     """Run the planner on the page and thread as they are now. Hold the thread's lock."""
     run = to.run
+    if run and run.doubt:
+        raise StaleContext(run.doubt)
     page = run.page(slot) if run else None
     repeats: Mapping[tuple[str | None, str], int] = run.repeats.get(thread.label, Counter()) if run else {}
     job = Job(
@@ -127,7 +136,7 @@ def plan_call(
         rows,
         to.mode,
         _WHERE_MODE_IS_SET.get(settings.lookup("mode")[1], "AXON_MODE=auto") if to.mode != "auto" else "",
-        run.notebook.damage.get(run.shown.id) or run.notebook.damage.get("", "") if run else "",
+        run.notebook.hold(run.shown.id) if run else "",
         names.canonical("local"),
         repeats,
     )

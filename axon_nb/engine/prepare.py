@@ -15,7 +15,7 @@ from axon_nb.engine.recall import Memory
 from axon_nb.engine.requests import Request
 from axon_nb.engine.scopes import ARTIFACTS, NOTES, SKILLS
 from axon_nb.library import for_request
-from axon_nb.library.finding import Line
+from axon_nb.library.finding import SeenLine
 from axon_nb.library.tools import LineArtifacts, skills_tool
 from axon_nb.llm import local, window
 from axon_nb.llm.request import Request as ModelRequest
@@ -91,7 +91,7 @@ class Preparer:
         planned, request, setup = self._planned, self._request, self._request.setup
         thread, to, chosen = planned.cache, planned.to, setup.chosen_model
         recalled = recall.recall(thread, planned.parent_id, limit)
-        artifacts = LineArtifacts(Line(thread, planned.parent_id, to.branch))
+        artifacts = LineArtifacts(SeenLine(thread, planned.parent_id, to.branch))
         always, relevant = _memories(request)
         whole = self._may_send_whole and request.fits_whole(WHOLE_TABLES * limit if limit else None)
         prompt, own_blobs = request.packed(whole)

@@ -55,6 +55,7 @@ class Request:
     sampled: tuple[Sampled, ...] = ()
     items: tuple[str, ...] = ()
     row: int | None = None
+    stopped: str = ""
 
     @cached_property
     def hash(self) -> str:
@@ -73,9 +74,8 @@ class Request:
         """The request as the planner sees it."""
         setup = self.setup
         model, server = (None, "") if self.skips_model else setup.answerer
-        return Question(
-            self.hash, self.inputs, model, server, setup.fresh, self.skips_model, bool(setup.tools), self.row
-        )
+        facts = setup.fresh, self.skips_model, bool(setup.tools), self.row, self.stopped
+        return Question(self.hash, self.inputs, model, server, *facts)
 
     def fits_whole(self, tokens: float | None) -> bool:
         """Whether the prompt has sampled tables that can be sent whole within so many tokens."""
@@ -122,9 +122,10 @@ def asked(prompt: object, options: Mapping[str, Any], scope: Scope | None = None
         named = {name: scope.names[name] for name in prompt.expressions if name in scope.names}
         request = _Filler(prompt, options, scope).request(scope.names)
     else:
-        named, brought = {}, _mentioned(checked(prompt), options, scope)
-        said = Entry("user", checked(prompt), settings.author())
-        request = Request(said, files=brought.files, notices=brought.notices, items=brought.turns)
+        named, text = {}, checked(prompt)
+        request = _with_mentions(
+            Request(Entry("user", text, settings.author())), _mentioned(text, options, scope)
+        )
     each = (
         replace(setup, variables=named | dict(setup.variables)) for setup in setups.stated(options, scope)
     )
@@ -160,13 +161,13 @@ class _Filler:
         self._brought = _mentioned(template.text, options, scope)
         literal = ", ".join(template.left_literal(scope.names))
         notice = f"{literal} is in code, so it was sent as it is. A fence that holds only it is filled in."
-        self._notices = (*self._brought.notices, *([notice] if literal else []))
+        self._notices = (notice,) if literal else ()
         self._shared = {name for name in template.expressions if columns and name in scope.names}
         self._described: dict[str, Sampled] = {}
 
     def request(self, names: Mapping[str, Any], row: int | None = None) -> Request:
         values: dict[str, Sampled] = {}
-        files, size = list(self._brought.files), 0
+        files, size = list["File"](), 0
 
         def show(expression: str, value: Any) -> str:
             nonlocal size
@@ -176,15 +177,16 @@ class _Filler:
             return shown.text
 
         text = self._template.fill(names, show)
-        return Request(
+        request = Request(
             Entry("user", checked(text if text.strip() or row is None else "(empty)"), self._author),
             self._setup,
             tuple(files),
             notices=self._notices,
             sampled=tuple(each for each in values.values() if each.shown.cuts),
-            items=(*self._brought.turns, *self._setup.items),
+            items=self._setup.items,
             row=row,
         )
+        return _with_mentions(request, self._brought)
 
     def _describe(self, expression: str, value: Any) -> Sampled:
         if expression in self._described:
@@ -203,6 +205,19 @@ def _mentioned(text: str, options: Mapping[str, Any], scope: Scope | None) -> fo
     if scope and options.get("mentions") and not options.get("raw") and (refs := mentions.find(text)):
         return for_request.mentioned(CallViewpoint(scope.to), refs)
     return for_request.Brought()
+
+
+def _with_mentions(request: Request, brought: for_request.Brought) -> Request:
+    if not brought.notices:
+        return request
+    return replace(
+        request,
+        files=(*brought.files, *request.files),
+        notices=(*brought.notices, *request.notices),
+        items=(*brought.turns, *request.items),
+        about={"mentions": list(brought.threads)} if brought.threads else {},
+        stopped=brought.stopped,
+    )
 
 
 def message(text: object, author: str | None, kind: str) -> Request:

@@ -146,6 +146,8 @@ class _Rows:
         else:
             planned.remember(call)
         planned.show(call)
+        if len(results) == len(self.requests):  # else a second try should ask only for what failed
+            planned.count(range(len(results)))
         if run := planned.to.run:
             run.made_rows += (result.turn.public_id for result in results)
         rows = ((call._replace(turn=r.turn.public_id, continues=None), r.turn) for r in results)

@@ -13,7 +13,7 @@ from axon_nb.engine.destinations import Destination
 from axon_nb.engine.notebooks import Slot
 from axon_nb.engine.open_threads import OpenThread, labelled, open_thread
 from axon_nb.engine.planned import plan_call
-from axon_nb.library.finding import Line
+from axon_nb.library.finding import SeenLine
 from axon_nb.store.projects import Project
 
 
@@ -31,10 +31,10 @@ class CallViewpoint:
     def project(self) -> Project:
         return self.to.project
 
-    def own(self) -> Line:
+    def own(self) -> SeenLine:
         return _line(self.to, is_own=True)
 
-    def line_of(self, thread_id: str, name: str) -> Line:
+    def line_of(self, thread_id: str, name: str) -> SeenLine:
         return _line(on_thread(self.to, thread_id, name), is_own=False)
 
 
@@ -43,7 +43,7 @@ def on_thread(to: Destination, thread_id: str, name: str, branch: str = MAIN) ->
     return labelled(replace(to, name=name, thread_id=thread_id, target=Target(branch)))
 
 
-def _line(to: Destination, is_own: bool) -> Line:
+def _line(to: Destination, is_own: bool) -> SeenLine:
     thread, run = open_thread(to), to.run
     slot = run.next_slot(thread.label) if run else Slot()
     with thread.cache.lock:
@@ -53,18 +53,17 @@ def _line(to: Destination, is_own: bool) -> Line:
         planned = plan_call(to, thread, slot)
         page, is_used = planned.page, planned.placement.above is not START
         if page and not (is_own or is_used or _is_used_below(page, thread)):
-            return Line(thread.cache, head, to.branch)
+            return SeenLine(thread.cache, head, to.branch)
         stored = (tree.local_id(turn) for turn in (planned.placement.parent, planned.placement.anchor))
-        return Line(
-            thread.cache, next((turn for turn in stored if turn in tree.nodes), None), to.branch, is_used
-        )
+        tip = next((turn for turn in stored if turn in tree.nodes), None)
+        return SeenLine(thread.cache, tip, to.branch, is_used, str(planned.plan.stopped or ""))
 
 
 def _is_used_below(page: Page, thread: OpenThread) -> bool:
     return not is_last(replace(page, below=[page.cell, *page.below]), thread)
 
 
-def _library_line(thread: OpenThread, page: Page, position: int) -> Line:
+def _library_line(thread: OpenThread, page: Page, position: int) -> SeenLine:
     """The library's thread is one line that everyone adds to, so versions are placed by their cells."""
     history, local = thread.history, thread.tree.local_id
 
@@ -88,5 +87,7 @@ def _library_line(thread: OpenThread, page: Page, position: int) -> Line:
         ran = page.sources
         notebooks = {r.notebook for source in ran for r in history.by_source.get(source, ())}
         later += (r.call for at in notebooks for r in history.by_notebook[at] if r.call.source not in ran)
+    records = chain.from_iterable(history.by_notebook.values())
+    others = {local(record.call.turn) for record in records if not record.call.pinned} - above
     hidden = {local(call.turn) for call in later if call.thread == LIBRARY and not call.pinned}
-    return Line(thread.cache, thread.tree.head(MAIN), above=above, below=hidden - above)
+    return SeenLine(thread.cache, thread.tree.head(MAIN), above=above, below=hidden - above, others=others)

@@ -17,18 +17,22 @@ from axon_nb.store.ops import items
 from axon_nb.store.projects import Project
 
 
-class Line(NamedTuple):
-    """A thread up to `tip`, on `branch`. `on_page` says that cells above have used it.
+class SeenLine(NamedTuple):
+    """A thread up to `tip`, on `branch`. `on_page` says that cells above have used it, and `stopped` why
+    nothing of it may be sent.
 
-    On the library's own thread, `above` and `below` are the turns that the notebook's commands have made.
+    On the library's own thread, `above` and `below` are the turns that the notebook's commands have made,
+    and `others` those of any other cell.
     """
 
     thread: ThreadCache
     tip: str | None
     branch: str = MAIN
     on_page: bool = False
+    stopped: str = ""
     above: Collection[str | None] = ()
     below: Collection[str | None] = ()
+    others: Collection[str | None] = ()
 
 
 class Viewpoint(Protocol):
@@ -40,10 +44,10 @@ class Viewpoint(Protocol):
     @property
     def project(self) -> Project: ...
 
-    def own(self) -> Line:
+    def own(self) -> SeenLine:
         """Return the line that the call itself follows."""
 
-    def line_of(self, thread_id: str, name: str) -> Line:
+    def line_of(self, thread_id: str, name: str) -> SeenLine:
         """Return another thread of the project, as far as the call sees it."""
 
 
@@ -57,12 +61,12 @@ class _Rank(IntEnum):
     OFF_THE_LINE = 4
 
 
-def on_line(line: Line, name: str | None = None) -> list[Item]:
+def on_line(line: SeenLine, name: str | None = None) -> list[Item]:
     """Return the versions of an item, or of all, that a line has. Oldest first."""
     return loaded(line.thread, rows_on_line(line, name))
 
 
-def rows_on_line(line: Line, name: str | None = None) -> list[Json]:
+def rows_on_line(line: SeenLine, name: str | None = None) -> list[Json]:
     """The same, as rows of the index."""
     by_name: dict[str, list[Json]] = defaultdict(list)
     rows = line.thread.store.run(items.versions, line.thread.id, name)
@@ -79,7 +83,7 @@ def rows_on_line(line: Line, name: str | None = None) -> list[Json]:
     return sorted(seen, key=lambda row: (row["seq"], row["pos"]))
 
 
-def _with_edits(line: Line, turns: set[str], rows: list[Json]) -> list[Json]:
+def _with_edits(line: SeenLine, turns: set[str], rows: list[Json]) -> list[Json]:
     """Return one item's versions on a line, each followed by what a person made of it outside any cell.
 
     Such an edit goes at the branch's tip, which may be below the cell that asks, or have been left since.
@@ -105,10 +109,23 @@ def _with_edits(line: Line, turns: set[str], rows: list[Json]) -> list[Json]:
     return seen
 
 
-def _until_below(line: Line, rows: list[Json]) -> list[Json]:
-    """Leave out the first version that a command below has made, and all after it."""
+def _until_below(line: SeenLine, rows: list[Json]) -> list[Json]:
+    """Leave out the first version that a command below has made, and all after it.
+
+    What the cells above have made is not replaced by another notebook's cell either, but it may be archived.
+    """
+
+    def ends_here(at: int) -> bool:
+        if not (start and rows[at]["turn_id"] in line.others):
+            return rows[at]["turn_id"] in line.below
+        old, new = (item.entry for item in loaded(line.thread, rows[at - 1 : at + 1]))
+        is_same = old.text == new.text and all(
+            old.data.get(k) == new.data.get(k) for k in ("blobs", "pinned")
+        )
+        return rows[at]["turn_id"] in line.below or not is_same
+
     start = max((at + 1 for at, row in enumerate(rows) if row["turn_id"] in line.above), default=0)
-    return rows[: next((at for at in range(start, len(rows)) if rows[at]["turn_id"] in line.below), None)]
+    return rows[: next((at for at in range(start, len(rows)) if ends_here(at)), None)]
 
 
 def loaded(thread: ThreadCache, rows: list[Json]) -> list[Item]:
@@ -144,7 +161,7 @@ def versions(viewpoint: Viewpoint, ref: Ref, rows: list[Json], for_request: bool
             rank = _Rank.PROJECT
         else:
             thread = thread_cache(viewpoint.location, row["thread_id"], row["thread"])
-            line, rank = Line(thread, thread.refresh().head(MAIN)), _Rank.GLOBAL
+            line, rank = SeenLine(thread, thread.refresh().head(MAIN)), _Rank.GLOBAL
         found = on_line(line, ref.name)
         state = found[-1].entry.data.get("state") if found and row["thread"] == LIBRARY else row["state"]
         is_private = "thread" in {row["scope"], *(item.scope for item in found[-1:])}
@@ -153,7 +170,7 @@ def versions(viewpoint: Viewpoint, ref: Ref, rows: list[Json], for_request: bool
         if found:
             ranked[_Rank.ON_THE_PAGE if rank == _Rank.PROJECT and line.on_page else rank].append(found)
         elif not for_request:
-            ranked[_Rank.OFF_THE_LINE].append(on_line(Line(line.thread, row["turn_id"]), ref.name))
+            ranked[_Rank.OFF_THE_LINE].append(on_line(SeenLine(line.thread, row["turn_id"]), ref.name))
     best = ranked[min(ranked)] if ranked else [[]]
     if len({found[0].thread for found in best if found}) > 1:  # else they are global, and the newest is first
         choices = ", ".join(f"{found[0].thread}/{ref.name}" for found in best[:5])

@@ -9,7 +9,7 @@ from axon_nb.core.items import LIBRARY, Item
 from axon_nb.core.mentions import Ref
 from axon_nb.core.turns import Json, Turn
 from axon_nb.library import finding
-from axon_nb.library.finding import Viewpoint
+from axon_nb.library.finding import SeenLine, Viewpoint
 from axon_nb.store import connect
 from axon_nb.store.ops import items
 
@@ -20,11 +20,16 @@ RELEVANT = 5
 
 
 class Brought(NamedTuple):
-    """What mentions add to a request: files, sentences that say so, and the turns they came from."""
+    """What mentions add to a request: files, sentences that say so, and the turns they came from.
+
+    `threads` are the ids of the conversations among them. `stopped` is as in a SeenLine.
+    """
 
     files: tuple["File", ...] = ()
     notices: tuple[str, ...] = ()
     turns: tuple[str, ...] = ()
+    threads: tuple[str, ...] = ()
+    stopped: str = ""
 
 
 def mentioned(viewpoint: Viewpoint, refs: list[Ref]) -> Brought:
@@ -32,15 +37,19 @@ def mentioned(viewpoint: Viewpoint, refs: list[Ref]) -> Brought:
     from axon_nb.prompt import read_value
 
     known = finding.candidates(viewpoint, [ref.name for ref in refs])
-    files, notices, turn_ids = [], [], []
+    files, notices, turn_ids, threads, stopped = [], [], [], [], ""
     for ref in refs:
         thread_id = known["threads"].get(ref.name) if ref == Ref(ref.name) and ref.name != LIBRARY else None
         if found := finding.versions(viewpoint, ref, known["items"], for_request=True):
             item = finding.pick(found, ref)
             files.append(read_value(ref.name, _content(item)))
             turn_ids.append(item.turn_id)
+            if any(row["near"] and row["thread_id"] == item.thread_id for row in known["items"]):
+                stopped = stopped or viewpoint.line_of(item.thread_id, item.thread).stopped
             notices.append(f"@{ref} brought the {item.kind} {item.name}:{item.version}.")
-        elif thread_id and (turns := _conversation(viewpoint, thread_id, ref.name)):
+        elif thread_id and (turns := _conversation(line := viewpoint.line_of(thread_id, ref.name))):
+            threads.append(thread_id)
+            stopped = stopped or line.stopped
             files.append(read_value(ref.name, "\n\n".join(map(_transcript, turns))))
             turn_ids += (turn.id for turn in turns)
             notices.append(f"@{ref} brought the turns of thread {ref.name!r} ({len(turns):,}).")
@@ -49,11 +58,10 @@ def mentioned(viewpoint: Viewpoint, refs: list[Ref]) -> Brought:
                 f"@{ref} was sent as plain text: it is private to its thread, unapproved, or made below this"
                 " cell or on another line."
             )
-    return Brought(tuple(files), tuple(notices), tuple(turn_ids))
+    return Brought(tuple(files), tuple(notices), tuple(turn_ids), tuple(threads), stopped)
 
 
-def _conversation(viewpoint: Viewpoint, thread_id: str, name: str) -> list[Turn]:
-    line = viewpoint.line_of(thread_id, name)
+def _conversation(line: SeenLine) -> list[Turn]:
     return [turn for turn in line.thread.line(line.tip) if _transcript(turn)]
 
 
@@ -73,7 +81,8 @@ def standing(viewpoint: Viewpoint) -> list[Json]:
     locator = viewpoint.project.locator
     rows = connect(viewpoint.location).run(items.standing, locator, settings.author())
     own = next((row for row in rows if row["near"]), None)
-    if not (own and (line := viewpoint.line_of(own["thread_id"], own["thread"])).below):
+    line = viewpoint.line_of(own["thread_id"], own["thread"]) if own else None
+    if not (line and (line.above or line.below)):
         return rows
     seen = {row["name"]: row for row in finding.rows_on_line(line)}.values()
     used = [row for row in seen if row["kind"] == "project" or row["state"] in ("approved", "important")]

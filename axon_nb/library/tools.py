@@ -11,13 +11,13 @@ from axon_nb.core.draft import Draft
 from axon_nb.core.errors import UsageError
 from axon_nb.core.turns import Entry, Json, Turn
 from axon_nb.library import finding
-from axon_nb.library.finding import Line
+from axon_nb.library.finding import SeenLine
 
 
 class LineArtifacts:
     """The artifacts of one line, and of the turn that is being written on it."""
 
-    def __init__(self, line: Line) -> None:
+    def __init__(self, line: SeenLine) -> None:
         self._line = line
         self._stored: dict[str, Entry] | None = None
 

@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Any
 
 from axon_nb import settings
 from axon_nb.core.errors import AxonError
-from axon_nb.core.hashing import source_hash
+from axon_nb.core.hashing import digest, source_hash
 from axon_nb.core.turns import Json
 from axon_nb.engine.host import host
 from axon_nb.engine.notebooks import CellRun, Parameters
@@ -58,10 +58,10 @@ class Kernel:
         self._lab, self._editor, self._headless = Lab(notebooks), Editor(notebooks), Headless(notebooks)
         self._lock = threading.RLock()
         self._executions: OrderedDict[str, _Execution] = OrderedDict()
-        self._parameters = ""  # the text of the cell that set them
+        self._parameters: dict[str, str] = {}  # the digest of each cell that set some, by its id or itself
         self.folder = notebooks.folder
         for code in shell.history_manager.input_hist_raw:
-            self._note_parameters(code)
+            self._note_parameters(code, "")
         shell.display_pub.register_hook(self._see)
 
     def _request(self) -> Json | None:
@@ -94,17 +94,16 @@ class Kernel:
                 path, cell_id, saved_file.cell_of(code), metadata.get("deletedCells") or ()
             )
         run = run or self._headless.start(saved_file.cell_of(code))
-        self._note_parameters(code)
-        if self._parameters:
+        self._note_parameters(code, cell_id)
+        if digests := set(self._parameters.values()):
             saved = notebooks.at(run.notebook.path).saved.parameters
-            digest = parameters.digest_of(self._parameters) or ""
-            run.parameters = Parameters(digest, run.headless and digest != saved)
+            run.parameters = Parameters(digest(sorted(digests)), run.headless and not digests <= saved)
         self.folder = run.notebook.folder
         return run
 
-    def _note_parameters(self, code: str) -> None:
-        if parameters.digest_of(code):
-            self._parameters = code
+    def _note_parameters(self, code: str, cell_id: str) -> None:
+        if values := parameters.digest_of(code):
+            self._parameters[cell_id or values] = values
 
     def prepare_store(self) -> None:
         """Start on the store now, in the background, so that it is ready for the first call.

@@ -28,14 +28,14 @@ _UNREADABLE = (OSError, ValueError, RecursionError)
 class Saved:
     """`cells` are the code cells. Before format 4.5 a cell had no id, and it is known here by its number.
 
-    `rows` has the rows of `map` that each cell shows, and `parameters` is the digest of an injected cell.
+    `rows` has the rows of `map` that each cell shows, and `parameters` the digests of injected cells.
     """
 
     cells: list[Cell] = field(default_factory=list)
     rows: dict[str, list[str]] = field(default_factory=dict)
     recordings: list[Recording] = field(default_factory=list)
     damage: dict[str, str] = field(default_factory=dict)
-    parameters: str = ""
+    parameters: set[str] = field(default_factory=set)
 
     def give_to(self, notebook: Notebook) -> None:
         notebook.saved_cells, notebook.damage = self.cells, self.damage
@@ -87,7 +87,7 @@ def read(notebook: Path) -> Saved:
         )
         saved.rows[cell_id] = [r.key for r in found if r.is_row]
         saved.recordings += found
-        saved.parameters = parameters.digest_of(code) or saved.parameters
+        saved.parameters.update(filter(None, [parameters.digest_of(code)]))
     try:
         saved.recordings += (r for _, found in side_lines(notebook) for r in found)
     except UsageError as error:

@@ -103,7 +103,8 @@ class ThreadCache:
         """Return a record from the store's form of it."""
         notebook, cell, headless, *values = fields
         call = Call(**dict(zip(notebooks.RECORD_FIELDS, values, strict=True)))
-        public = self.tree.public_id
+        source, _, request = call.source.partition("/")
+        call, public = call._replace(source=source, request=request), self.tree.public_id
         call = call._replace(anchor=public(call.anchor), parent=public(call.parent), turn=public(call.turn))
         return Record(notebook, cell, call, headless)
 

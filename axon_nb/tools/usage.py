@@ -4,6 +4,7 @@ import ast
 import dis
 import functools
 import linecache
+import re
 import textwrap
 from collections.abc import Iterator
 from dataclasses import dataclass
@@ -17,6 +18,7 @@ WRITING_METHODS = frozenset(
     | {"clear", "remove", "discard", "pop", "popleft", "put", "put_nowait", "write"}
 )
 _GLOBAL_LOADS = ("LOAD_GLOBAL", "LOAD_NAME", "LOAD_FROM_DICT_OR_GLOBALS")
+_IN_QUERY = re.compile(r"(?:(?<!\w)@|\b(?:from|join)\s+)([^\W\d]\w*)", re.IGNORECASE)
 _Definition = ast.FunctionDef | ast.AsyncFunctionDef | ast.Lambda
 
 
@@ -50,8 +52,18 @@ def of(code: CodeType) -> Usage:
             types = set(_reads(parameter.annotation)) if parameter.annotation else set()
             reads |= types
             names.update(reference[0] for reference in types)
+    # A query may name variables in its text, as in `df.query("c == @client")` or `FROM sales`.
+    nodes = (each for node in found for statement in _without_docstring(node) for each in ast.walk(statement))
+    texts = (each.value for each in nodes if isinstance(each, ast.Constant) and isinstance(each.value, str))
+    quoted = {name for text in texts for name in _IN_QUERY.findall(text)} - {*code.co_varnames}
+    reads |= {(name,) for name in quoted}
+    names |= quoted
     source = "\n".join(_source(node, text, code.co_firstlineno) for node in found)
     return Usage(source, frozenset(reads), frozenset(names))
+
+
+def _without_docstring(node: _Definition) -> list[ast.stmt] | list[ast.expr]:
+    return [node.body] if isinstance(node, ast.Lambda) else node.body[bool(ast.get_docstring(node)) :]
 
 
 def _global_names(code: CodeType) -> Iterator[str]:

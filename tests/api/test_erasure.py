@@ -155,3 +155,19 @@ def test_erasure_outlasts_an_edit_above_and_a_copied_folder(model, notebook, tmp
     assert "redacted" in copy.run_all()[3] and "redacted" in copy.value("out.error[1]")
     assert SECRET not in str(model.requests[asked:])
     assert not connect(settings.store()).query(f"SELECT 1 FROM entries WHERE text LIKE '%{SECRET}%'")[1]
+
+
+def test_deleting_one_clients_thread_does_not_stop_the_next_client(model, notebook):
+    books = [notebook(f"client = {c!r}", ask("Write to {{client}}", ""), path=f"{c}.ipynb") for c in "AG"]
+    books[0].run_all()
+    axon.find("A").delete()
+    assert "answer 2 to Write to G" in books[1].run_all()[2]
+    books[0].cells[1].metadata.tags = ["parameters"]
+    assert "1 asked" in cli("run", books[0].save(), "-p", "client", "X").stdout
+    assert "0 asked" in cli("run", books[0].path, "-p", "client", "A").stdout
+
+
+def test_turns_that_mentioned_the_thread_are_named(model, store):
+    secret = axon.append(SECRET, thread="t")
+    reader = axon.request_sync("Sum up @t", thread="u", mentions=True)
+    assert f"by a mention: u {reader.turn.id[:8]}" in repr(axon.thread("t").redact(secret))

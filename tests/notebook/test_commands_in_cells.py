@@ -107,3 +107,29 @@ def test_an_item_from_a_cell_that_was_deleted_is_still_there(model, notebook):
     book.cells[1].source = ask("Read @doc")
     book.run_all()
     assert "KEPT" in sent(model)
+
+
+def test_another_notebooks_command_does_not_replace_this_ones(model, notebook, run_again):
+    cells = "axon.library.save('brief', f'Secrets of {client}'); axon.library.project(f'Serve {client}.');"
+    books = [notebook(f"client = {c!r}", cells, ask("Sum up @brief", ""), path=f"{c}.ipynb") for c in "AG"]
+    for book in books:
+        book.run_all()
+    run_again(books[0])
+    books[0].add(ask("Again @brief", ""))
+    assert len(model.requests) == 3 and "Serve A." in sent(model) and " G" not in sent(model)
+
+
+def test_equal_commands_each_take_effect_once(notebook, run_again):
+    edits = (f"%axon library edit doc {text}" for text in ("ONE", "TWO", "ONE"))
+    book = notebook("axon.library.save('doc', 'START');", *edits, "%axon library rollback doc 1")
+    book.run_all()
+    run_again(book)
+    assert [item.text for item in axon.library.versions("doc")] == ["START", "ONE", "TWO", "ONE", "START"]
+
+
+def test_redact_in_a_cell_means_the_turn_above_it(model, notebook):
+    book = notebook(*map(ask, "ABCD"))
+    book.run_all()
+    for at in (4, 2):
+        book.add("%axon redact t main --yes", at=at)
+    assert [turn.prompt for turn in axon.thread("t").turns] == ["", "B", "", "D"]

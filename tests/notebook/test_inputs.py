@@ -31,7 +31,12 @@ def test_a_tool_that_reads_a_changed_variable_is_asked_again(model, notebook):
 def test_each_run_with_tools_has_its_own_parameters(model):
     model.default = uses_its_tool
     tool = LOOKUP.replace("return client", "return open('client').read()")
-    cells = "client = ''", "open('client', 'w').write(client);", tool, ask("Report", "thread=t tools=lookup")
+    cells = (
+        "client = ''",
+        "# Parameters\nopen('client', 'w').write(client);",
+        tool,
+        ask("Report", "thread=t tools=lookup"),
+    )
     notebook = nbformat.read(write_notebook("report.ipynb", *cells), 4)
     notebook.cells[1].metadata.tags = ["parameters"]
     nbformat.write(notebook, "report.ipynb")
@@ -135,3 +140,13 @@ def test_what_follows_a_frozen_answer_is_stale_too(model, notebook):
     book.add("%axon config mode=auto")
     assert "Code cell 3 shows an answer that was recorded for other data" in book.fails(ask("C"))
     assert len(model.requests) == 2
+
+
+def test_a_variable_in_a_tools_query_counts(model, notebook):
+    model.default = uses_its_tool
+    frame = "import pandas as pd\ndf = pd.DataFrame({'c': ['Acme', 'Globex']})"
+    tool = LOOKUP.replace("return client", "return df.query('c == @client').c.item()")
+    book = notebook("", frame, tool, ask("Report", "thread=t tools=lookup"))
+    for client in ("Acme", "Globex"):
+        book.cells[1].source = f"client = {client!r}"
+        assert f"The tool said {client}" in book.run_all()[4]

@@ -2,6 +2,7 @@
 
 import copy
 import os
+import re
 import shutil
 import subprocess
 import sys
@@ -138,7 +139,10 @@ def test_copies_of_a_template_see_only_their_own_client(model, notebook):
             ask("Shorter", "thread=letter"),
         )
         said = notebook(*cells, path=f"{client}.ipynb").run_all()
-    assert users(model) == ["Write to Globex", "Shorter"] and "after=main" in said[2]
+    assert users(model) == ["Write to Globex", "Shorter"]
+    advice = re.search(r"add (after=\w+)", said[2])[1]
+    notebook(ask("Go on", f"thread=letter {advice}"), path="sequel.ipynb").run_all()
+    assert users(model) == ["Write to Acme", "Shorter", "Go on"]
 
 
 @pytest.mark.slow
@@ -203,12 +207,14 @@ def test_a_renamed_notebook_keeps_its_own_thread(model, notebook):
     assert [(thread["name"], thread["turns"]) for thread in axon.threads()] == [("notebook", 2)]
 
 
-def test_a_renamed_folder_is_found(book, model, notebook, tmp_path, monkeypatch):
+def test_relink_is_offered_in_a_renamed_folder(book, model, notebook, tmp_path, monkeypatch):
     clear(*book.cells)
     book.save()
     book.stop()
     monkeypatch.chdir(Path.cwd().rename(tmp_path / "renamed"))
-    notebook(path="notebook.ipynb").run_all()
+    moved = notebook(path="notebook.ipynb")
+    moved.add(re.search("`(%axon relink .*)`", moved.run(1, check=False))[1])
+    moved.run_all()
     assert len(model.requests) == 3
 
 
@@ -262,3 +268,60 @@ def test_a_restored_turn_is_not_the_readers(book, monkeypatch, tmp_path):
     cli("run", book.save())
     turns = axon.thread("t").turns
     assert {turn.author for turn in turns} == {turn.entries[0].author for turn in turns} == {"(restored)"}
+
+
+def test_a_new_copy_of_a_template_is_not_the_one_that_was_moved_away(model, notebook):
+    template = write_notebook("template.ipynb", "client = input()", ask("Write to {{client}}", ""))
+    for client in ("Acme", "Globex"):
+        book = notebook(path=shutil.copy(template, f"{client}.ipynb"))
+        book.add(ask(f"Hello {client}", ""))
+        book.answers = [client]
+        book.run(1)
+        book.run(2)
+        book.run(3)
+        book.save().rename(f"{client}.done")
+    assert "Acme" not in str(model.requests[3:]) and len(axon.threads()) == 2
+
+
+@pytest.mark.parametrize("line", ["main.1", "x"])
+def test_select_in_a_cell_means_the_same_at_each_run(model, notebook, line):
+    book = notebook(ask("A"), ask("X", "thread=t branch=x"), ask("B", "thread=t after=root"))
+    book.run_all()
+    for source in (f"%axon select t {line}", ask("Y", "thread=t branch=x"), ask("C")):
+        book.add(source)
+    book.run_all()
+    book.run_all()
+    assert (users(model), len(model.requests)) == (["A", "C"] if line == "main.1" else ["A", "X", "C"], 5)
+
+
+def test_a_stale_cell_is_not_sent_by_a_mention_or_by_after(model, notebook):
+    book = notebook(ask("A"), ask("B 300", "thread=t into=r"), "axon.request_sync('P', thread='t', after=r);")
+    book.run_all()
+    book.cells[2].source = ask("B 900", "thread=t into=r")
+    for source in (ask("Sum up @t", "thread=u"), ask("D")):
+        assert "Code cell 3 was edited" in book.fails(source)
+    del book.cells[3]
+    assert "Code cell 3 was edited" in book.fails("axon.request_sync('Q', thread='t', after=r)")
+    assert len(model.requests) == 3
+
+
+def test_a_failed_try_is_not_a_sample(model, notebook):
+    retry = (
+        "for _ in range(2):\n    try: axon.request_sync('Q', thread='t'); break\n    except Exception: pass"
+    )
+    rows = "while axon.map_sync('{{row}}', [1, 2], concurrency=1).error.any(): pass"
+    model.script(Reply(status=400), "second try", "below", "one", Reply(status=400))
+    book = notebook(retry, ask("B"), rows)
+    book.run_all()
+    book.run_all()
+    assert len(model.requests) == 6
+
+
+def test_an_editor_that_gives_no_place_does_not_guess_between_equal_cells(model, notebook):
+    book = notebook(ask("A"), ask("Go on"), ask("B"), ask("Go on"), front="vscode")
+    book.run_all()
+    book.save()
+    book.restart()
+    assert "Run the cell above it first" in book.run(4, check=False)
+    book.run(3)
+    assert "answer 4 to Go on" in book.run(4) and len(model.requests) == 4

@@ -55,8 +55,8 @@ class OpenNotebooks:
         self.folder, self._names = folder, names
         self._by_path: dict[Path | None, OpenNotebook] = {}
 
-    def at(self, path: Path | None, keeps_recordings: bool = True) -> OpenNotebook:
-        """Return the notebook at a path. One whose file has gone may be this one, renamed."""
+    def at(self, path: Path | None, cell_id: str = "", keeps_recordings: bool = True) -> OpenNotebook:
+        """Return the notebook at a path. One that has this cell, and whose file has gone, is it, renamed."""
         if path not in self._by_path:
             opened = OpenNotebook(path, self.folder, keeps_recordings)
             for gone in [old for old in self._by_path if old and not old.exists()]:
@@ -64,7 +64,8 @@ class OpenNotebooks:
                 opened.notebook.recordings.add(
                     r for r in before.notebook.recordings if r.origin == "notebook"
                 )
-                opened.runs |= before.runs
+                if cell_id and any(cell.id == cell_id for cell in before.notebook.cells):
+                    opened.notebook.renamed_from, opened.runs = gone, before.runs
             self._by_path[path] = opened
         return self._by_path[path]
 

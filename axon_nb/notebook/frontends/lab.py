@@ -46,7 +46,7 @@ class Lab:
         if not (opened := self._opened) or sent.get("page") != self._page_id:
             if not (sent.get("page") and "cells" in sent):
                 return None
-            opened = self._opened = self._notebooks.at(self.path(sent))
+            opened = self._opened = self._notebooks.at(self.path(sent), read_cell(sent["cells"][0])[0].id)
             opened.read_files()
             self._page_id = sent["page"]
             self._read_page(opened, sent["cells"])

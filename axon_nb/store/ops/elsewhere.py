@@ -62,7 +62,7 @@ def erased_calls(db: Db, locator: str, author: str, source: str) -> list[tuple[A
     """Return the user's erased records that this text may have made, each after `is this project's`."""
     return db.all(
         "SELECT notebook_id IN (SELECT n.id FROM axon_notebooks n JOIN axon_projects p ON p.id = n.project_id"
-        f" WHERE p.locator = ?), {notebooks.RECORD} FROM axon_calls WHERE erased AND source = ?"
+        f" WHERE p.locator = ?), {notebooks.RECORD} FROM axon_calls WHERE erased AND left(source, {MARK}) = ?"
         f" AND kind IN ('turn', 'sibling', 'map') AND notebook_id IN {_MY_NOTEBOOKS} ORDER BY seq DESC",
         *(locator, source[:MARK], author),
     )

@@ -45,8 +45,10 @@ def redact(db: Db, thread_id: str, turn_id: str, author: str, values: Sequence[s
         ids,
     )
     sources = "SELECT source FROM axon_calls WHERE turn_id = ANY(?) AND kind <> 'mark'"
-    db.run(f"UPDATE axon_calls SET source = left(source, {MARK}) WHERE source IN ({sources})", ids)
-    db.run("UPDATE axon_calls SET erased = true WHERE turn_id = ANY(?) AND kind IN ('turn', 'sibling')", ids)
+    db.run(
+        f"UPDATE axon_calls SET source = left(source, {MARK}) WHERE NOT erased AND source IN ({sources})", ids
+    )
+    _mark_calls(db, "turn_id = ANY(?) AND kind IN ('turn', 'sibling')", ids)
     db.run(
         "UPDATE axon_threads SET erasures = erasures + 1, version = nextval('axon_seq') WHERE id = ANY(?)",
         [row[1] for row in copies],
@@ -55,6 +57,7 @@ def redact(db: Db, thread_id: str, turn_id: str, author: str, values: Sequence[s
         "notebooks": notebooks,
         "replies": [tree.public_id(turn) for turn in replies if turn not in ids],
         "repeats": [tree.public_id(turn) for turn in repeats],
+        "mentions": _mentions(db, thread_id, turn_id),
     }
 
 
@@ -78,13 +81,30 @@ def delete(db: Db, thread_id: str, author: str) -> Json:
     db.run(f"DELETE {waiting}", thread_id)
     if ids:
         _remove_content(db, ids, author)
-    db.run(
-        f"UPDATE axon_calls SET erased = true, source = left(source, {MARK}) WHERE thread_id = ?", thread_id
-    )
+    _mark_calls(db, "thread_id = ?", thread_id)
     db.run("DELETE FROM axon_turns WHERE thread_id = ?", thread_id)
     db.run("DELETE FROM axon_branches WHERE thread_id = ?", thread_id)
     db.run("UPDATE axon_threads SET deleted = true, meta = '{}', turns = 0 WHERE id = ?", thread_id)
-    return {"notebooks": notebooks, "copies": sorted(row[0] for row in elsewhere)}
+    copied = sorted(row[0] for row in elsewhere)
+    return {"notebooks": notebooks, "copies": copied, "mentions": _mentions(db, thread_id)}
+
+
+def _mentions(db: Db, thread_id: str, since: str = "") -> list[str]:
+    """Return the turns, each after its thread's name, that were sent this thread since a turn by a mention."""
+    rows = db.all(
+        "SELECT t.name || ' ' || left(u.id, 8) FROM axon_turns u JOIN axon_threads t ON t.id = u.thread_id"
+        " WHERE u.seq > (SELECT coalesce(max(seq), 0) FROM axon_turns WHERE id = ?) AND u.meta LIKE ?"
+        " ORDER BY u.seq",
+        *(since, f'%"mentions": [%"{thread_id}"%'),
+    )
+    return [row[0] for row in rows]
+
+
+def _mark_calls(db: Db, where: str, *params: object) -> None:
+    """Mark records as erased. Their `source` keeps the start of the cell's hash, and then of the request's."""
+    request = f"(SELECT left(request_hash, {MARK}) FROM axon_turns t WHERE t.id = axon_calls.turn_id)"
+    marks = f"left(source, {MARK}) || '/' || coalesce({request}, '')"
+    db.run(f"UPDATE axon_calls SET erased = true, source = {marks} WHERE NOT erased AND {where}", *params)
 
 
 def _repeats(db: Db, thread_id: str, turn_id: str, values: Sequence[str]) -> list[str]:

@@ -149,6 +149,7 @@ def relink(db: Db, old: str, project: Json) -> list[str]:
         )
     renamed = []
     if here not in (None, moved):
+        db.run("UPDATE axon_threads SET deleted = true WHERE project_id = ? AND turns = 0", here)
         for thread_id, name in db.all(
             "SELECT id, name FROM axon_threads WHERE project_id = ? AND NOT deleted", here
         ):

@@ -30,31 +30,35 @@ RECORD = (
 
 
 @operation("read")
-def lookalikes(
-    db: Db, locator: str, author: str, path: str, cells: list[str], sources: list[str]
-) -> list[Json]:
-    """Return the notebooks that a file new to the store may have been before it, or its folder, was renamed.
+def made_before(
+    db: Db, locator: str, author: str, path: str, shown: list[str], old_path: str | None
+) -> list[tuple[Any, ...]]:
+    """Return the id and path of each notebook that a file new to the store may be, renamed.
 
-    Each shares a cell with it, and has its `id`, its `path`, and its project's `locator` and `folder`.
+    It made some of the turns that the file shows, or had the path that the file's kernel knew before.
     """
+    mine = "SELECT id, path FROM axon_notebooks WHERE project_id = ? AND author = ?"
     project = threads.find_project(db, locator)
-    known = "SELECT 1 FROM axon_notebooks WHERE project_id = ? AND author = ? AND path = ?"
-    if not sources or db.all(known, project, author, path):
+    if project is None or db.all(f"{mine} AND path = ?", project, author, path):
+        return []
+    makers = "SELECT notebook_id FROM axon_turns WHERE coalesce(recorded_id, id) = ANY(?)"
+    query = f"{mine} AND path IS NOT NULL AND (path = ? OR id IN ({makers}))"
+    return db.all(query, project, author, old_path, shown or [""])
+
+
+@operation("read")
+def earlier_folders(db: Db, locator: str, author: str, path: str, sources: list[str]) -> list[str]:
+    """For a project with no turns yet, return the folders in which this path and text have had answers."""
+    used = "SELECT 1 FROM axon_threads WHERE project_id = ? AND turns > 0 LIMIT 1"
+    if not (sources and locator.startswith("folder:")) or db.all(used, threads.find_project(db, locator)):
         return []
     rows = db.all(
-        "SELECT n.id, n.path, p.locator, p.folder, max(n.cells), count(*) FILTER (WHERE c.cell = ANY(?))"
-        " FROM axon_calls c JOIN axon_notebooks n ON n.id = c.notebook_id"
-        " JOIN axon_projects p ON p.id = n.project_id WHERE n.author = ? AND c.source = ANY(?)"
-        " AND (p.locator = ? AND n.path IS NOT NULL OR n.path = ?)"
-        " GROUP BY 1, 2, 3, 4 ORDER BY max(c.seq) DESC",
-        *(cells or [""], author, sources, locator, path),
+        "SELECT p.folder FROM axon_calls c JOIN axon_notebooks n ON n.id = c.notebook_id"
+        " JOIN axon_projects p ON p.id = n.project_id WHERE n.author = ? AND n.path = ? AND c.source = ANY(?)"
+        " AND p.folder IS NOT NULL AND p.locator <> ? GROUP BY 1 ORDER BY max(c.seq) DESC",
+        *(author, path, sources, locator),
     )
-    is_used = bool(db.all("SELECT 1 FROM axon_threads WHERE project_id = ? AND turns > 0 LIMIT 1", project))
-    return [
-        dict(zip(("id", "path", "locator", "folder"), row, strict=False))
-        for row in rows
-        if (row[5] or not set(cells).isdisjoint(json.loads(row[4])) if row[2] == locator else not is_used)
-    ]
+    return [folder for (folder,) in rows]
 
 
 @operation("write")

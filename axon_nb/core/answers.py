@@ -87,10 +87,12 @@ class Answers:
             return Answer(self._thread.turns([node.id])[0], tree.public_id(node.parent_id), True, call)
         recording = self._thread.recordings.get(public_id) or self._outside.recordings.get(public_id)
         parent = recording.call.parent if recording else call and call.parent
-        if whole := self._outside.turns.get(public_id):  # it has what a recording leaves out
+        reply, whole = recording and recording.turn, self._outside.turns.get(public_id)
+        # The whole turn has what a recording leaves out. An exported notebook may ask for it in other words.
+        if whole and (not reply or reply.request_hash == whole.request_hash):
             return Answer(whole, parent or None, False, call, is_whole=True)
-        if recording and recording.turn:
-            return Answer(recording.turn, parent or None, False, call, recording.blobs)
+        if recording and reply:
+            return Answer(reply, parent or None, False, call, recording.blobs)
         return None
 
     def is_erased(self, public_id: str) -> bool:

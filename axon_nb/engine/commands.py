@@ -23,7 +23,7 @@ class Command:
             self._planned = plan_call(to, self._thread, slot)
 
     def earlier_turns(self) -> list[Turn]:
-        """Return the turn that it gave when its cell last ran, else those that the same text gave elsewhere."""
+        """Return the turn that it gave when its cell last ran, else those that its text gave elsewhere."""
         with self._thread.cache.lock:
             return self._thread.turns(list(self._earlier()))
 

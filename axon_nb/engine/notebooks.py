@@ -93,8 +93,9 @@ class Notebook:
     def hold(self, cell_id: str) -> str:
         """Return why a cell should not pay for an answer, which may exist where it cannot be read."""
         moved = self.moved_from and (
-            f"This notebook has answers from {self.moved_from}, a folder that is gone. If this is that folder,"
-            f' run `%axon relink "{self.moved_from}"`.\nTo start anew instead, run this cell once with --fresh.'
+            f"This notebook has answers from a folder that is gone. If this is that folder, renamed, run"
+            f' `axon relink "{self.moved_from}"` in a terminal here.'
+            "\nTo start anew instead, run this cell once with --fresh."
         )
         return self.damage.get(cell_id) or self.damage.get("") or moved or ""
 

@@ -134,7 +134,7 @@ class Kernel:
         return bool(request and request["content"].get("allow_stdin"))
 
     def begin(self, info: Any) -> None:
-        """Runs before every cell. Any but an `%%axon` cell may read the store, which must be complete then."""
+        """Runs before every cell. Any but an `%%axon` cell may read the store, which must be whole."""
         if not info.raw_cell.lstrip().startswith("%%axon"):
             commit_waiting()
 

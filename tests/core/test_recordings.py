@@ -3,13 +3,14 @@ import copy
 from hypothesis import given
 from hypothesis import strategies as st
 
-from axon_nb.core.calls import Call
+from axon_nb.core.calls import Call, Continues
 from axon_nb.core.errors import UsageError
 from axon_nb.core.recordings import Recording, pack, unpack
 from axon_nb.core.turns import Entry, Turn
 
 TURN = Turn((Entry("thinking", "hm", data={"provider": {"signature": "SIGNED"}}),), request_hash="ab")
-PACKED = pack([Recording("t", Call("turn", "cell", 0, "main", "cd", None, None, TURN.id), TURN)])
+CALL = Call("turn", "t", source="cd", turn=TURN.id, ref="x", continues=Continues(2, "a.ipynb"), stale=True)
+PACKED = pack([Recording(CALL, TURN)])
 ANY = st.recursive(
     st.none() | st.booleans() | st.integers() | st.floats() | st.text(max_size=8),
     lambda inner: st.lists(inner, max_size=2) | st.dictionaries(st.text(max_size=3), inner, max_size=2),

@@ -60,7 +60,7 @@ def test_a_copied_library_joins_the_one_that_is_there(same_store, location, mode
     ]
     assert (axon.library["clear"].kind, axon.library["raw.bin"].data) == ("rubric", b"\x00")
     assert list(axon.find(LIBRARY).branches) == ["main"] and axon.threads() == []
-    assert copy_project(source, name="own").turns == 3
+    assert copy_project(source, name="own").turns == 2
     assert "Use metres." in (said := sent(model)) and "Use kelvin." in said
 
 

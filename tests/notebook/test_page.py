@@ -213,7 +213,7 @@ def test_relink_is_offered_in_a_renamed_folder(book, model, notebook, tmp_path, 
     book.stop()
     monkeypatch.chdir(Path.cwd().rename(tmp_path / "renamed"))
     moved = notebook(path="notebook.ipynb")
-    moved.add(re.search("`(%axon relink .*)`", moved.run(1, check=False))[1])
+    cli("relink", re.search('`axon relink "(.*)"`', moved.run(1, check=False))[1])
     moved.run_all()
     assert len(model.requests) == 3
 

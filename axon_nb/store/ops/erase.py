@@ -90,7 +90,7 @@ def delete(db: Db, thread_id: str, author: str) -> Json:
 
 
 def _mentions(db: Db, thread_id: str, since: str = "") -> list[str]:
-    """Return the turns, each after its thread's name, that were sent this thread since a turn by a mention."""
+    """Return the thread's name and id of each turn that mentioned this thread, after the turn `since`."""
     rows = db.all(
         "SELECT t.name || ' ' || left(u.id, 8) FROM axon_turns u JOIN axon_threads t ON t.id = u.thread_id"
         " WHERE u.seq > (SELECT coalesce(max(seq), 0) FROM axon_turns WHERE id = ?) AND u.meta LIKE ?"
@@ -101,7 +101,7 @@ def _mentions(db: Db, thread_id: str, since: str = "") -> list[str]:
 
 
 def _mark_calls(db: Db, where: str, *params: object) -> None:
-    """Mark records as erased. Their `source` keeps the start of the cell's hash, and then of the request's."""
+    """Mark records as erased. Their `source` keeps the starts of the cell's and the request's hash."""
     request = f"(SELECT left(request_hash, {MARK}) FROM axon_turns t WHERE t.id = axon_calls.turn_id)"
     marks = f"left(source, {MARK}) || '/' || coalesce({request}, '')"
     db.run(f"UPDATE axon_calls SET erased = true, source = {marks} WHERE NOT erased AND {where}", *params)

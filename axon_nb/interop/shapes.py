@@ -131,6 +131,11 @@ class Meta(TypedDict, total=False):
     rating: Annotated[int, Field(ge=1, le=5)]
     window: Count
     origin: Id
+    inputs: Id
+    server: Id
+    cell: Id
+    repeat: Count
+    continues: Count
 
 
 class Turn(TypedDict):

@@ -22,7 +22,10 @@ from axon_nb.store.ops import browse
 
 
 class Alternatives:
-    """`answers` has, by public turn id and oldest first, a cell's call and those of its extra samples."""
+    """The answers that one cell has had.
+
+    `answers` has, by public turn id and oldest first, a cell's call and those of its extra samples.
+    """
 
     def __init__(self, location: str, notebook: Notebook, cell: str) -> None:
         self.answers: dict[str, list[Call]] = {}

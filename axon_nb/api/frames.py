@@ -80,7 +80,10 @@ def _fields(value: Any) -> Mapping[str, Any]:
 
 
 def _typed(values: list[Any]) -> Any:
-    """A row that failed leaves a gap, which must not turn whole numbers into floats."""
+    """Return values as a typed column.
+
+    A row that failed leaves a gap, which must not turn whole numbers into floats.
+    """
     import pandas as pd
 
     return pd.Series(values, dtype=object).convert_dtypes().array

@@ -96,13 +96,13 @@ class Library:
         return self._put(name, Version(saved_as, content, facts | {"origin": origin}))
 
     def edit(self, name: str, text: str) -> Item:
-        """A new version with this text."""
+        """Add a version with this text."""
         item = self.get(name)
         facts = {"description": texts.described(item.kind, item.name, texts.checked(text))}
         return self._change(item, facts, text)
 
     def rollback(self, name: str, version: int) -> Item:
-        """A new version with an old one's content."""
+        """Add a version with an old one's content."""
         old = finding.pick(self.versions(name), mentions.ref(name)._replace(version=version))
         facts = {key: old.entry.data.get(key) for key in ("description", "media_type", "resources")}
         return self._change(old, facts, content_of(old))
@@ -120,7 +120,7 @@ class Library:
         return self._change(self.get(name), {"state": "archived"})
 
     def remember(self, text: str, *, agent: str | Agent = "", important: bool = False) -> Item:
-        """A memory of your own, approved already. With no agent, it is for the threads that have none."""
+        """Add a memory, approved already. With no agent, it is for the threads that have none."""
         owner = agent.name if isinstance(agent, Agent) else texts.checked(agent)
         description, name = texts.described("memory", "", texts.checked(text)), _memory_name(owner, text)
 

@@ -24,10 +24,10 @@ if TYPE_CHECKING:
 
 
 class Axon(Sender):
-    """A call with no `thread=` goes to the execution thread: one a notebook, one a run of a script."""
+    """The object `axon`. A call with no `thread=` goes to the notebook's or script's own thread."""
 
     def thread(self, name: str | None = None, *, branch: str | None = None) -> Thread:
-        """A handle on the thread of this name, which is made if it is new, or on the execution thread."""
+        """Return a handle on the thread of this name, making it if it is new, or on the notebook's own."""
         to = self.destination({"thread": name, "branch": branch}, Activity())
         opened = open_thread(to).cache
         return Thread(opened.id, opened.name, to.location, to.project, to.label, to.branch)
@@ -57,7 +57,7 @@ class Axon(Sender):
 
     @property
     def entries(self) -> Entries:
-        """The execution thread's entries."""
+        """The entries of the notebook's own thread."""
         return self.thread().entries
 
     @property

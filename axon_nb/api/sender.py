@@ -124,7 +124,7 @@ class Sender:
     def tell(
         self, text: str, author: str | None, kind: str, where: dict[str, Any]
     ) -> Coroutine[Any, Any, Result]:
-        """An `append`, ready to be run on the shared loop."""
+        """Resolve an `append`, and return it ready to be run on the shared loop."""
         to = self.destination(where)
         if where:
             raise UsageError(f"A message calls no model, so it takes no {next(iter(where))}.")
@@ -145,7 +145,7 @@ class Sender:
             raise UsageError(f"concurrency must be a whole number from 1 to {MAX_CONCURRENCY}.")
         to = self.destination(options)
         if not (to.name or to.run or runtime[ScriptThreads].has_own):
-            # A script's execution thread is new on every run, and nothing there could resume.
+            # A script's own thread is new on every run, and nothing there could resume.
             script = projects.script()
             to = replace(to, name=f"{script.stem[:150]}-map" if script else "map")
         setup, *others = stated(options, scope(to))

@@ -46,7 +46,7 @@ class Page:
 
 @dataclass(frozen=True, repr=False)
 class Thread(Sender):
-    """Get one from `axon.thread(name)`. `label` is empty for the execution thread."""
+    """Get one from `axon.thread(name)`. `label` is empty for a notebook's own thread."""
 
     id: str
     name: str
@@ -121,7 +121,7 @@ class Thread(Sender):
             return Page(self.cache.turns(ids[:limit][::-1]), ids[limit] if ids[limit:] else None)
 
     def fork(self, name: str, at: Ref | None = None) -> "Thread":
-        """A new branch at a turn, or where this one stands. Nothing is copied, and a repeat does nothing."""
+        """Start a branch at a turn, or where this one stands. Nothing is copied; a repeat does nothing."""
         to = self.destination({"branch": name, "after": at}).aimed(base=self.branch)
         if to.branch == self.branch:
             raise UsageError(f"This handle is on {name!r} already. Give the fork a new name.")
@@ -153,7 +153,10 @@ class Thread(Sender):
         return self
 
     def _is_stored(self, tip: str | None) -> bool:
-        """In frozen mode, a cell may follow a recorded answer that was not committed."""
+        """Whether the thread has this turn.
+
+        In frozen mode, a cell may follow a recorded answer that was not committed.
+        """
         return tip is None or tip in self.cache.tree.nodes
 
     def rename(self, branch: str, to: str) -> None:

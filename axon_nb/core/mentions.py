@@ -53,7 +53,5 @@ def find(text: str) -> list[Ref]:
         dict.fromkeys(_ref_from_match(match) for piece in prose for match in _MENTION.finditer(piece))
     )
     if len(found) > MAX_MENTIONS:
-        raise UsageError(
-            f"The prompt has over {MAX_MENTIONS} @names. To send them as they are, use --raw or raw=True."
-        )
+        raise UsageError(f"The prompt has over {MAX_MENTIONS} @names. Use --raw, or leave out mentions=True.")
     return found

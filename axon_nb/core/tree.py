@@ -90,7 +90,7 @@ class Tree:
         return self._by_request.get((parent, request_hash), [])
 
     def head(self, branch: str) -> str | None:
-        """A branch that does not exist yet starts from `main`."""
+        """Return a branch's tip. One that does not exist yet starts from `main`."""
         return self.branches.get(branch, self.former.get(branch) or self.branches.get(MAIN))
 
     def public_id(self, turn: str | None) -> str | None:

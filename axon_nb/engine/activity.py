@@ -11,7 +11,10 @@ from axon_nb.core.turns import Entry
 
 
 class Activity:
-    """`listeners` get each delta of the first draft, and None for any other change, on any thread."""
+    """The drafts, results and recordings of one call, as they come.
+
+    `listeners` get each delta of the first draft, and None for any other change, on any thread.
+    """
 
     def __init__(self, *listeners: Callable[[Entry | None], None]) -> None:
         self.listeners = list(listeners)

@@ -91,7 +91,10 @@ def restored(planned: PlannedCall, answer: Answer, request: Request) -> NewTurn:
 
 
 def _copied(thread: OpenThread, turn: Turn, parent: str | None) -> Turn:
-    """Its id is derived, so that two kernels that restore one turn store it once."""
+    """Return a turn as one of this thread.
+
+    Its id is derived, so that two kernels that restore one turn store it once.
+    """
     return replace(
         turn,
         entries=tuple(replace(entry, id=new_id()) for entry in turn.entries),

@@ -42,7 +42,10 @@ SUMMARISE = (
 
 
 def is_full(memory: Memory, beside: int, limit: int) -> bool:
-    """`beside` is the tokens of the rest of the request, and of the reply if they are capped."""
+    """Whether a request would come too near the model's limit.
+
+    `beside` is the tokens of the rest of the request, and of the reply if they are capped.
+    """
     used = beside + window.estimate(memory.opening) + sum(tokens(turn.entries) for turn in memory.recent)
     return bool(memory.history) and used > FULL * limit
 
@@ -72,7 +75,10 @@ async def compact(
 
 
 def _groups(turns: list[Turn], size: float) -> Iterator[list[Turn]]:
-    """Each group is stored as it is done, so an interrupted compaction resumes."""
+    """Split turns into groups of about `size` tokens.
+
+    Each group is stored as it is done, so an interrupted compaction resumes.
+    """
     group: list[Turn] = []
     used = 0
     for turn in turns:
@@ -118,12 +124,18 @@ class _Writer:
         )
 
     def _pieces(self, text: str, share: float) -> list[str]:
-        """They end between lines or words, so that no figure is split."""
+        """Split text into pieces that take this share of the window.
+
+        They end between lines or words, so that no figure is split.
+        """
         size = max(SMALLEST, int(len(text) * min(1, share * self._limit / window.estimate(text))))
         return _split(text, size)
 
     async def _listed(self, prompt: str, text: str) -> list[str]:
-        """A reply that was cut off would lose facts or end in half a figure, so the text is split."""
+        """Ask for a list about some text, and return its lines.
+
+        A reply that was cut off would lose facts or end in half a figure, so the text is split.
+        """
         reply, is_cut = await self._ask(prompt.format(text=text), PIECE)
         lines = reply.splitlines()[: -1 if is_cut else None]
         if is_cut and len(text) > 2 * SMALLEST and len(set(lines)) > len(lines) / 2:  # else it was looping

@@ -101,7 +101,10 @@ async def on_caller(errand: Callable[[], T]) -> T:
 
 @contextmanager
 def _interruptible() -> Iterator[None]:
-    """In a cell that has `await`, ipykernel only asks its loop to cancel, which a blocked loop never does."""
+    """Let an interrupt raise KeyboardInterrupt in this block.
+
+    In a cell that has `await`, ipykernel only asks its loop to cancel, which a blocked loop never does.
+    """
     handler = signal.getsignal(signal.SIGINT)
     is_main = threading.current_thread() is threading.main_thread()
     if swap := is_main and str(getattr(handler, "__module__", "")).startswith("ipykernel"):

@@ -152,7 +152,10 @@ def _existing(planned: PlannedCall, at: int, request: Request) -> Result | None:
 
 
 def _call(planned: PlannedCall, at: int, turn: Turn) -> Call:
-    """A turn from release 0.1.0 does not say what it rests on, so from now on its call does."""
+    """Describe the call that gives this turn.
+
+    A turn from release 0.1.0 does not say what it rests on, so from now on its call does.
+    """
     inputs = "" if "inputs" in turn.meta else planned.plan.questions[at].inputs
     return planned.call("sibling" if at else "turn", turn.public_id, at, inputs)
 
@@ -171,7 +174,7 @@ def stale(planned: PlannedCall, step: Stale) -> Result:
 
 
 def stale_call(planned: PlannedCall, call: Call, step: Stale) -> Call:
-    """A stale answer keeps the place where it was given."""
+    """Describe the call that shows a stale answer, which keeps the place where it was given."""
     if before := step.answer.call:
         kept = ("anchor", "parent", "pinned", "ref", "after", "continues", "inputs")
         call = call._replace(**{key: getattr(before, key) for key in kept})

@@ -26,7 +26,10 @@ _WHERE_MODE_IS_SET = {"axon run": "--mode auto", "%axon config": "`%axon config 
 
 @dataclass
 class PlannedCall:
-    """`page` is None outside a cell. `seen` and `basis` are the branch's tip and the thread as planned."""
+    """A call with its plan.
+
+    `page` is None outside a cell. `seen` and `basis` are the branch's tip and the thread as planned.
+    """
 
     to: Destination
     thread: OpenThread

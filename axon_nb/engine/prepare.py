@@ -28,9 +28,10 @@ WHOLE_TABLES = 0.6
 
 @dataclass(frozen=True)
 class Prepared:
-    """`beside` is a guess at the tokens of all but the thread's own part of the request.
+    """A request that is ready for the model.
 
-    `whole` says that the prompt has its tables whole. `memories` are rows of the library's index.
+    `beside` is a guess at the tokens of all but the thread's own part of the request. `whole` says that the
+    prompt has its tables whole. `memories` are rows of the library's index.
     """
 
     request: ModelRequest
@@ -129,7 +130,10 @@ class Preparer:
         return Prepared(sent, recalled, size + reply, limit, artifacts, [*always, *relevant], whole)
 
     def _tools(self, artifacts: LineArtifacts, model: str) -> list[tools.Tool]:
-        """A model that has tools also keeps notes, unless it is local: they distract a small one."""
+        """Return the tools to offer.
+
+        A model that has tools also keeps notes, unless it is local: they distract a small one.
+        """
         setup = self._request.setup
         named = setup.tools
         has_own_tools = any(not getattr(tool, "native", False) for tool in named)

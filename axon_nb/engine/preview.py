@@ -16,7 +16,10 @@ from axon_nb.llm import ask, window
 
 @dataclass(frozen=True, repr=False)
 class Preview:
-    """`messages` are (role, text, tokens). Tokens are estimates, on the high side."""
+    """What a request would send.
+
+    `messages` are (role, text, tokens). Tokens are estimates, on the high side.
+    """
 
     model: str
     messages: list[tuple[str, str, int]]

@@ -14,7 +14,10 @@ EARLIER = "Summary of the earlier conversation:"
 
 @dataclass(frozen=True)
 class Memory:
-    """`recent` is the turns after the `summary` turn, or the whole line if there is none."""
+    """The part of a line that a request holds.
+
+    `recent` is the turns after the `summary` turn, or the whole line if there is none.
+    """
 
     summary: Turn | None
     recent: list[Turn]

@@ -201,7 +201,10 @@ class _Filler:
 
 
 def _mentioned(text: str, options: Mapping[str, Any], scope: Scope | None) -> for_request.Brought:
-    """Only what the user typed can mention: not the values that fill it in, nor a program's strings."""
+    """Return what a prompt's mentions bring.
+
+    Only what the user typed can mention: not the values that fill it in, nor a program's strings.
+    """
     if scope and options.get("mentions") and not options.get("raw") and (refs := mentions.find(text)):
         return for_request.mentioned(CallViewpoint(scope.to), refs)
     return for_request.Brought()

@@ -67,7 +67,10 @@ class Scope:
         return agents.tool_named(name, self.to.project, self.folder)
 
     def allowed(self, given: Any, offered: tuple[Any, ...]) -> set[str]:
-        """Each may be named as `tools=` names it, or by its own name."""
+        """Return the names of the tools that may run without asking.
+
+        Each may be named as `tools=` names it, or by its own name.
+        """
         names = set(map(name_of, offered))
         others = [item for item in listed(given) if not (isinstance(item, str) and item in names)]
         return {*(item for item in listed(given) if item not in others), *map(name_of, self.tools(others))}

@@ -29,11 +29,12 @@ OPTIONS = (
 
 @dataclass(frozen=True)
 class Setup:
-    """`named` is `system` and the model settings. `tools` are Tools, Agents and names in OURS.
+    """A call's options, resolved.
 
-    `model` is the one that the call or its agent names, and `stated_model` that of `%axon config`.
-    `instructions` are the project's, and `standing` its approved memories and skills, as index rows.
-    `items` are the turns of its pinned items, and `callers` the agents that this one works for.
+    `named` is `system` and the model settings. `tools` are Tools, Agents and names in OURS. `model` is the
+    one that the call or its agent names, and `stated_model` that of `%axon config`. `instructions` are the
+    project's, and `standing` its approved memories and skills, as index rows. `items` are the turns of its
+    pinned items, and `callers` the agents that this one works for.
     """
 
     scope: Scope | None = None

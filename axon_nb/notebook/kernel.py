@@ -84,7 +84,7 @@ class Kernel:
             return self._executions[request["msg_id"]]
 
     def _start(self, request: Json) -> CellRun:
-        """Each front end tells a different part of the page. Nothing after this knows which it is."""
+        """Begin a cell's run through its front end's adapter. Nothing after this knows which that is."""
         metadata, code = request["metadata"], request["content"]["code"]
         cell_id, sent, notebooks = str(metadata.get("cellId") or ""), metadata.get("axon"), self._notebooks
         run = self._lab.start(sent, cell_id, source_hash(code)) if cell_id and sent else None

@@ -37,7 +37,10 @@ _CONSTANTS = {"true": True, "false": False}
 
 
 def options(line: str, flags: Collection[str] = ()) -> dict[str, Any]:
-    """`name=value`, `name = value` and `--name value` give text, and each of `flags` gives True."""
+    """Read the options on a magic's line.
+
+    `name=value`, `name = value` and `--name value` give text, and each of `flags` gives True.
+    """
     if len(line) > MAX_LINE:
         raise UsageError(
             f"The first line has over {MAX_LINE:,} characters. Put long text in the cell's body."

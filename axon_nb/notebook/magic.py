@@ -77,7 +77,7 @@ def _not_for_help(line: str) -> str:
 
 
 def run(shell: "InteractiveShell", line: str, body: str, before: str = "") -> None:
-    """`before` is text that goes ahead of the prompt, as it is."""
+    """Run an `%%axon` cell. `before` is text that goes ahead of the prompt, as it is."""
     from axon_nb.api.root import axon
     from axon_nb.core.templates import Template
     from axon_nb.engine import pipeline, requests

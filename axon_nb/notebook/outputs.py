@@ -138,7 +138,7 @@ class CallsLine:
                 self._context.run(self._output.show, quiet(self._progress()))
 
     def _progress(self) -> str:
-        """A loop may make thousands of calls, so only their count is drawn meanwhile."""
+        """Return the status, or only a count of the calls, since a loop may make thousands."""
         status = next(filter(None, (activity.status for activity in self._activities)), "")
         done = sum(activity.done for activity in self._activities)
         return status or f"axon: {done:,} of {words.count(len(self._activities), 'call')} done"
@@ -169,7 +169,7 @@ class CallsLine:
 
 
 def is_captured() -> bool:
-    """`%%capture` replaces the kernel's publisher with one that has no hooks."""
+    """Whether the cell runs under `%%capture`, whose publisher has no hooks."""
     return not hasattr(getattr(get_ipython(), "display_pub", None), "register_hook")
 
 

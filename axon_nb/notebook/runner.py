@@ -53,7 +53,7 @@ def load(path: Path, parameters: Mapping[str, str]) -> NotebookNode:
 
 
 def _check_used(parameters: Iterable[str], cells: list[NotebookNode]) -> None:
-    """A misspelt name would publish the report of the default values."""
+    """Refuse a parameter that no cell uses: a misspelt one would publish the default values."""
     used = {word for cell in cells if cell.cell_type == "code" for word in re.findall(r"\w+", cell.source)}
     for name in parameters:
         if name not in used:

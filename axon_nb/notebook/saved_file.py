@@ -26,9 +26,10 @@ _UNREADABLE = (OSError, ValueError, RecursionError)
 
 @dataclass
 class Saved:
-    """`cells` are the code cells. Before format 4.5 a cell had no id, and it is known here by its number.
+    """What a notebook's files hold.
 
-    `rows` has the rows of `map` that each cell shows, and `parameters` the digests of injected cells.
+    `cells` are the code cells. Before format 4.5 a cell had no id, and it is known here by its number. `rows`
+    has the rows of `map` that each cell shows, and `parameters` the digests of injected cells.
     """
 
     cells: list[Cell] = field(default_factory=list)

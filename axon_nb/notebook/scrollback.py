@@ -80,7 +80,7 @@ class Scrollback:
 
 
 def _code_cell(code: str, outputs: list[Json]) -> Json:
-    """It has no `%axon` lines, as `%axon config` may hold a key."""
+    """Return a cell without its `%axon` lines, as `%axon config` may hold a key."""
     return {"cell_type": "code", "source": _COMMANDS.sub("", code), "outputs": outputs}
 
 
@@ -93,7 +93,7 @@ def _as_text(output_type: str, data: Json) -> Json:
 
 
 def _is_ours(data: Json) -> bool:
-    """In Lab, a live view has an element of its own around it."""
+    """Whether an output is one of axon's own views."""
     return str(data.get("text/html", "")).startswith(('<div class="ax ', "<axon-output "))
 
 

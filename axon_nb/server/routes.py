@@ -30,7 +30,10 @@ class Server:
         self.context = live.Context(self.browser, self.reach)
 
     def path(self, given: Json, exists: bool = True) -> Path:
-        """As in Jupyter's own file browser, links are followed but `..` may not leave the root."""
+        """Return the file that a request names.
+
+        As in Jupyter's own file browser, links are followed but `..` may not leave the root.
+        """
         path = Path(os.path.normpath(self._root / text(given, "path").strip("/")))
         is_there = os.path.exists(path) or (not exists and "\0" not in str(path))  # noqa: PTH110  (never raises)
         if not (path.is_relative_to(self._root) and is_there):

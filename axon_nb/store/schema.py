@@ -2,7 +2,7 @@
 
 There are no foreign keys, which break ordinary updates in DuckDB. Times are ISO 8601 text in UTC.
 `seq` comes from one sequence, so it orders everything, and DuckDB skips old blocks by it.
-A `label` is a thread's name as a notebook spells it, and is empty for its execution thread.
+A `label` is a thread's name as a notebook spells it, and is empty for its own thread.
 """
 
 from axon_nb.core.errors import StoreError

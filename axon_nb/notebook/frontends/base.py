@@ -79,7 +79,10 @@ class OpenNotebooks:
         return self._found(os.environ.get("JPY_SESSION_NAME"))
 
     def _found(self, name: object) -> Path | None:
-        """A runner may start the kernel in the notebook's folder, while the path is from its caller's."""
+        """Return the file that a path means.
+
+        A runner may start the kernel in the notebook's folder, while the path is from its caller's.
+        """
         if not name or not isinstance(name, str):
             return None
         path = Path(name).expanduser()

@@ -68,7 +68,10 @@ class Editor:
         return following[0] if following and following[0] in same else None
 
     def _forget_saved_runs(self, opened: OpenNotebook) -> None:
-        """A file that is newer than a run speaks for its cell, unless it was saved while the cell ran."""
+        """Drop the runs that a newly saved file has replaced.
+
+        A file that is newer than a run speaks for its cell, unless it was saved while the cell ran.
+        """
         saved = {cell.id: cell for cell in opened.saved.cells}
         opened.runs = {
             at: run

@@ -199,7 +199,7 @@ def _ratings(db: Db, scope: tuple[int, str], ids: list[str]) -> dict[str, dict[s
 
 
 def _used(meta: Json) -> list[str]:
-    """An imported turn may say anything."""
+    """Return the memories that a turn's meta lists. An imported turn may say anything."""
     return list(map(str, used)) if isinstance(used := meta.get("memories"), list) else []
 
 

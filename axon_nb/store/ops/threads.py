@@ -16,11 +16,12 @@ NODE = "id, parent_id, status, request_hash, recorded_id, batch, pos, notebook_i
 
 
 class State(NamedTuple):
-    """`version` rises with every change to a thread, and `erasures` when stored turns change.
+    """A thread's row in the store.
 
-    `meta` may name its `agent`, say that it is a `session`, or link it to the `parent` thread and the entry
-    that it was `asked_by`. It also has the tree's `former` lines. `turns` and `updated` tell two histories of
-    one thread apart, as after a backup was restored.
+    `version` rises with every change to a thread, and `erasures` when stored turns change. `meta` may name
+    its `agent`, say that it is a `session`, or link it to the `parent` thread and the entry that it was
+    `asked_by`. It also has the tree's `former` lines. `turns` and `updated` tell two histories of one thread
+    apart, as after a backup was restored.
     """
 
     first_seq: int

@@ -60,7 +60,7 @@ def blob(db: Db, digest: str) -> str | None:
 
 
 def save_blobs(db: Db, blobs: dict[str, str], uses: dict[str, list[str]]) -> None:
-    """`blobs` is base64 by hash, and `uses` lists hashes by turn."""
+    """Store bytes. `blobs` is base64 by hash, and `uses` lists hashes by turn."""
     for digest, encoded in blobs.items():
         db.run(
             "INSERT INTO axon_blobs VALUES (?, ?) ON CONFLICT DO NOTHING", digest, base64.b64decode(encoded)

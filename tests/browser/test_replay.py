@@ -1,3 +1,5 @@
+from pathlib import Path
+
 from axon_nb import axon
 from tests.support.kernels import LOAD, ask
 
@@ -26,3 +28,19 @@ def test_rerun_edit_insert_and_delete_in_jupyterlab(model, lab):
     book.rename("renamed.ipynb")
     book.run_all()
     assert now() == (8, "AXC")
+
+
+def test_cells_queued_from_two_notebooks_on_one_kernel(model, lab):
+    wait = "import os, time\nwhile not os.path.exists('go'): time.sleep(0.01)"
+    first = lab.open([LOAD, wait, ask("A", ""), ask("B", "")], "first.ipynb")
+    second = lab.open([LOAD, ask("X", ""), ask("Y", "")], "second.ipynb", beside=first)
+    first.start("notebook:run-all-cells")
+    second.start("notebook:run-all-cells")
+    first.insert(4, ask("C", ""))
+    for index in (3, 4):
+        first.start("notebook:run-cell", index)
+    Path("go").touch()
+    first.wait_for_cells()
+    second.wait_for_cells()
+    asked = ["".join(text for role, text in request.said if role == "user") for request in model.requests]
+    assert sorted(asked) == ["A", "AB", "ABC", "X", "XY"]

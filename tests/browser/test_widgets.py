@@ -88,11 +88,12 @@ def test_the_timeline_and_the_diff_by_mouse_and_keyboard(lab):
     click(view, "Back")
     click(view, "Library")
     view.locator(".ax-card [data-nav]").first.click()
+    expect(view.locator(".ax-title")).to_contain_text("version 1 · approved")
     click(view, "Edit")
     view.locator("textarea").fill("Two")
     keys.type("\nlines")
     click(view, "Save")
-    expect(view.locator(".ax-title")).to_contain_text("version 3")
+    expect(view.locator(".ax-title")).to_contain_text("version 2")
     assert axon.library.list()[0]["description"] == "Two\nlines"
 
     view = book.cell(2).locator(".axon-widget .axon-view")

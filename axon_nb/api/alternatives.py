@@ -7,8 +7,9 @@ from axon_nb.core.calls import Call, Record
 from axon_nb.core.context import stale_cells
 from axon_nb.core.errors import UsageError
 from axon_nb.core.hashing import source_hash
+from axon_nb.core.items import LIBRARY
+from axon_nb.core.outside import announcement_of
 from axon_nb.core.page import Cell, Page
-from axon_nb.core.placement import announcement
 from axon_nb.core.results import Result
 from axon_nb.core.turns import Turn
 from axon_nb.engine.activity import Activity
@@ -18,7 +19,7 @@ from axon_nb.engine.notebooks import Notebook
 from axon_nb.engine.open_threads import open_in_notebook
 from axon_nb.engine.planned import recording_of
 from axon_nb.store import connect
-from axon_nb.store.ops import browse
+from axon_nb.store.ops import browse, notebooks
 
 
 class Alternatives:
@@ -61,13 +62,11 @@ class Alternatives:
             Result(self._turn(c), thread.name, thread.id, c.branch, replayed=True, load=thread.blob)
             for c in calls
         )
-        if calls[0].parent and (calls[0].pinned or calls[0].parent != calls[0].anchor):
-            with thread.lock:
-                continues = announcement(self._thread, calls[0])
-            first, calls = (
-                first.noting(continues.sentence()),
-                [c._replace(continues=continues) for c in calls],
-            )
+        with thread.lock:
+            continues = announcement_of(self._thread, calls[0])
+        if continues:
+            first = first.noting(continues.sentence())
+            calls = [call._replace(continues=continues) for call in calls]
         activity.results.append(replace(first, others=tuple(others)))
         activity.recordings += [recording_of(call, self._turn(call), thread) for call in calls]
         return activity
@@ -96,10 +95,12 @@ def _samples(calls: list[Call], at: int) -> list[Call]:
 def marks(location: str, notebook: Notebook, cells: Sequence[Cell]) -> dict[str, str]:
     """Return why each stale cell is so, by its id, as a run would find it."""
     notebook.cells, to = cells, Destination(location, notebook.project)
-    own = notebook.in_store(location, to.project).own_name
+    stored = notebook.in_store(location, to.project)
+    calls = [*(call for cell in cells for call in cell.calls), *(each.call for each in notebook.recordings)]
+    labels = {*connect(location).run(notebooks.labels, stored.id), *(call.thread for call in calls)}
     found: dict[str, str] = {}
-    for label in {call.thread for cell in cells for call in cell.calls if call.is_context}:
-        thread = open_in_notebook(to, notebook, "" if label == own else label)
+    for label in labels - {LIBRARY}:
+        thread = open_in_notebook(to, notebook, "" if label == stored.own_name else label)
         with thread.cache.lock:
             found |= {cells[at].id: reason for at, reason in stale_cells(cells, thread).items()}
     return found

@@ -1,19 +1,14 @@
 """Which turn a call follows: the one where the cells above end, or turns from elsewhere, announced."""
 
-from collections.abc import Iterator
 from dataclasses import dataclass, replace
-from itertools import takewhile
 
+from axon_nb.core import outside
 from axon_nb.core.calls import Call, Continues
 from axon_nb.core.context import START, Context, End
 from axon_nb.core.errors import UsageError
-from axon_nb.core.hashing import source_hash
 from axon_nb.core.page import Page
 from axon_nb.core.snapshot import Snapshot
 from axon_nb.core.tree import MAIN, Tree
-from axon_nb.core.turns import Turn
-
-OUTSIDE = "outside any notebook"
 
 
 @dataclass(frozen=True)
@@ -77,11 +72,14 @@ def on_page(page: Page, context: Context, thread: Snapshot, target: Target, requ
         end = (context.ending_at(parent) if parent else None) or START
         found = Placement(parent, parent, True, after or target.start, above=end)
     else:
-        found = Placement(usual.turn, usual.turn, above=usual, left_out=left_out)
-        found = _taking_in(found, page, thread, target, earlier, request)
+        parent, passed = outside.taken_in(page, thread, usual, target.start, earlier, request)
+        found = Placement(usual.turn, parent, above=usual, left_out=left_out, passed_over=passed)
 
-    is_announced = found.parent is not None and found.parent != usual.turn
-    continues = announcement(thread, found, earlier) if is_announced else None
+    continues = None
+    if found.parent not in (None, usual.turn):
+        said = (c.continues for c in earlier if (c.anchor, c.parent) == (found.anchor, found.parent))
+        start = None if found.pinned else found.anchor
+        continues = next(filter(None, said), None) or outside.announcement(thread, start, found.parent)
     return replace(found, earlier=earlier, continues=continues)
 
 
@@ -130,136 +128,31 @@ def _was_forked_elsewhere(
     added = tree.leaving(tree.branches[start], usual if usual in tree.nodes else None)
     if not page.is_whole:
         return not any(tree.nodes[turn].notebook_id for turn in added)
-    return not _is_variant(page, thread, added, "")
+    return not outside.is_variant(page, thread, added, "")
 
 
 def _named_parent(page: Page, thread: Snapshot, target: Target, earlier: tuple[Call, ...]) -> str | None:
-    """Branch names move, not least under this very call, so a cell keeps the turn that it first meant."""
+    """Return the turn that a call names. Branches move, so a cell keeps the turn that it first meant."""
     tree, ref = thread.tree, target.after or target.start
-    is_same_text = (call.made_by(page.cell.source) or target.after is None for call in earlier)
-    pinned = ((call, same) for call, same in zip(earlier, is_same_text, strict=True) if call.pinned)
-    meant = [call for call, same in pinned if not call.after and (call.ref == ref or same)]
-    if ref == MAIN or ref in tree.branches or ref in tree.former:
-        meant = [call for call in meant if call.ref in ("", ref)]
-        if meant:
-            return meant[0].anchor
+
+    def named_the_same(call: Call) -> bool:
+        if call.ref:
+            return call.ref == ref
+        return target.after is None or call.made_by(page.cell.source)  # the history does not keep `ref`
+
+    meant = [call.anchor for call in earlier if call.pinned and not call.after and named_the_same(call)]
+    if meant and (ref == MAIN or ref in tree.branches or ref in tree.former):
+        return meant[0]
     try:
         turn = tree.parent_named(ref)
-    except UsageError:
+    except UsageError:  # a turn or branch of the author's store, which a reader's lacks
+        meant += (call.anchor for call in earlier if call.pinned and call.made_by(page.cell.source))
         if not meant:
             raise
-        return meant[0].anchor  # a turn of the author's store, which a reader's lacks
+        return meant[0]
     if turn and target.to_tip:
-        tip = tree.local_id(meant[0].anchor) if meant else None
-        turn = (
-            tip if tip in tree.nodes and tree.holds(tip, turn) else tree.remembered_tip(target.branch, turn)
-        )
+        tip = tree.local_id(meant[0]) if meant else None
+        if tip in tree.nodes and tree.holds(tip, turn):
+            return meant[0]
+        turn = tree.remembered_tip(target.branch, turn)
     return tree.public_id(turn)
-
-
-def _taking_in(
-    placement: Placement,
-    page: Page,
-    thread: Snapshot,
-    target: Target,
-    earlier: tuple[Call, ...],
-    request: str,
-) -> Placement:
-    """Add the turns from elsewhere that come between the cells above and this call."""
-    tree, anchor = thread.tree, placement.anchor
-    is_first = placement.above is START
-    for call in _remembered(page, thread, earlier, request, is_first):
-        if call.anchor == anchor and not call.pinned:
-            return replace(placement, parent=call.parent)
-
-    if is_first and "" not in thread.labels:
-        line = tree.path(tree.head(target.start))
-        if not line:
-            return placement
-        if page.is_whole and not _is_variant(page, thread, line, request):
-            return replace(placement, parent=tree.public_id(line[-1]))
-        for count, turn in enumerate(thread.turns(line)):  # a sequel whose thread was imported
-            if turn.request_hash == request and turn.meta.get("continues") == count > 0:
-                return replace(placement, parent=tree.public_id(turn.parent_id))
-        return replace(placement, passed_over=tuple(line))
-
-    stored = tree.local_id(anchor)
-    if earlier or (stored is not None and stored not in tree.nodes):
-        return placement
-    following = tree.below(stored, tree.head(target.start)) or ()
-    added = list(takewhile(lambda turn: _is_from_script(thread, turn), following))
-    return (
-        replace(placement, parent=tree.public_id(added[-1])) if added and is_last(page, thread) else placement
-    )
-
-
-def _remembered(
-    page: Page, thread: Snapshot, earlier: tuple[Call, ...], request: str, is_first: bool
-) -> Iterator[Call]:
-    """Yield the calls whose turns from elsewhere this one keeps, if they had the same cells above."""
-    yield from earlier
-    if is_first:  # where a notebook starts does not depend on which of its cells is first
-        yield from (call for cell in page.below for call in cell.calls if call.thread in thread.labels)
-        yield from (r.call for r in reversed(thread.history.by_notebook.get(thread.notebook, ())))
-    for record in reversed(thread.history.by_source.get(page.cell.source, ())):  # a copy has asked this
-        node = thread.tree.nodes.get(thread.tree.local_id(record.call.turn) or "")
-        if node and node.request_hash == request:
-            yield record.call
-
-
-def _is_variant(page: Page, thread: Snapshot, turn_ids: list[str], request: str) -> bool:
-    """Whether this notebook, or the text of one of its cells, made one of these turns."""
-    sources, tree = page.sources, thread.tree
-    records = (record for source in sources for record in thread.history.by_source.get(source, ()))
-    made = {tree.local_id(record.call.turn) for record in records if record.call.has_answer}
-    nodes = [tree.nodes[turn] for turn in turn_ids]
-    if any(node.id in made or node.notebook_id == thread.notebook for node in nodes):
-        return True
-    if nodes and nodes[0].request_hash == request:
-        return True
-    return any(cell_text_of(turn) in sources for turn in thread.turns(turn_ids))
-
-
-def cell_text_of(turn: Turn) -> str | None:
-    """Return the hash of the cell that made a turn, if the turn says."""
-    source = turn.meta.get("source")
-    return str(turn.meta["cell"]) if "cell" in turn.meta else source_hash(source) if source else None
-
-
-def _is_from_script(thread: Snapshot, turn_id: str) -> bool:
-    node = thread.tree.nodes[turn_id]
-    if node.notebook_id or node.status == "placeholder":
-        return False
-    return "cell" not in thread.turns([turn_id])[0].meta
-
-
-def is_last(page: Page, thread: Snapshot) -> bool:
-    """Whether no cell below has an answer on this thread."""
-    for cell in page.below:
-        calls = cell.calls
-        if cell.cleared:
-            calls = tuple(r.call for r in thread.history.of_cell(thread.notebook, "", cell.source))
-        if cell.source and any(call.is_context and call.thread in thread.labels for call in calls):
-            return False
-    return True
-
-
-def announcement(thread: Snapshot, call: Placement | Call, earlier: tuple[Call, ...] = ()) -> Continues:
-    """Count the turns from elsewhere that a call follows, and say where they came from."""
-    for before in earlier:
-        if before.continues and (before.anchor, before.parent) == (call.anchor, call.parent):
-            return before.continues
-    tree = thread.tree
-    parent, anchor = tree.local_id(call.parent), None if call.pinned else tree.local_id(call.anchor)
-    is_known = parent in tree.nodes and (anchor is None or anchor in tree.nodes)
-    nodes = [tree.nodes[turn] for turn in tree.leaving(parent, anchor)] if is_known else []
-    if not nodes or any(node.status == "placeholder" for node in nodes):
-        return Continues(0, "elsewhere")
-    notebooks = {node.notebook_id or "" for node in nodes}
-    others = notebooks - {"", thread.notebook}
-    sources = [
-        *(["this notebook"] if thread.notebook in notebooks else []),
-        *((sorted(thread.paths(others))[:5] or ["another notebook"]) if others else []),
-        *([OUTSIDE] if "" in notebooks else []),
-    ]
-    return Continues(len(nodes), " and ".join(sources))

@@ -19,7 +19,7 @@ def why_stale(page: Page, cause: Cause) -> str:
 
 
 def stale_context(page: Page, cause: Cause) -> StaleContext:
-    return StaleContext(f"{why_stale(page, cause)}, so nothing was sent. Run the cells from there to here.")
+    return StaleContext(f"{why_stale(page, cause)}, so nothing was sent.\nRun the cells from there to here.")
 
 
 def not_stored(page: Page, cell: int, thread: str) -> StaleContext:

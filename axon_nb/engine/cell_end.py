@@ -8,7 +8,7 @@ from axon_nb.core.calls import Call, Record
 from axon_nb.core.context import ContextReader
 from axon_nb.core.errors import ErasedError
 from axon_nb.core.items import LIBRARY
-from axon_nb.core.placement import is_last
+from axon_nb.core.outside import is_last
 from axon_nb.engine.destinations import Destination
 from axon_nb.engine.notebooks import CellRun, Slot
 from axon_nb.engine.open_threads import OpenThread, open_in_notebook

@@ -3,8 +3,7 @@
 from collections.abc import Iterator
 
 from axon_nb.core import refusals
-from axon_nb.core.calls import Continues
-from axon_nb.core.placement import announcement
+from axon_nb.core.outside import announcement_of
 from axon_nb.core.plan import Stale
 from axon_nb.core.results import Result
 from axon_nb.engine.planned import PlannedCall
@@ -54,10 +53,10 @@ def of_call(planned: PlannedCall, result: Result) -> Iterator[str]:
         name = page.name(at)
         if call.kind == "turn":
             yield f"Includes the stored answer of {name[0].lower()}{name[1:]}, whose output was cleared."
-        if call.parent is not None and (call.pinned or call.parent != call.anchor):
-            with planned.cache.lock:
-                taken: Continues = announcement(planned.thread, call, (call,))
-            yield taken.sentence(f"{name} continues")
+        with planned.cache.lock:
+            taken_in = announcement_of(planned.thread, call)
+        if taken_in:
+            yield taken_in.sentence(f"{name} continues")
     yield from (f"{page.name(at)} has no answer, and was left out." for at in placement.left_out)
     if passed := placement.passed_over:
         yield (

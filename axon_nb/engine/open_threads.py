@@ -9,7 +9,7 @@ from axon_nb import settings
 from axon_nb.core.calls import Call, History
 from axon_nb.core.context import ContextReader
 from axon_nb.core.errors import ErasedError
-from axon_nb.core.placement import cell_text_of
+from axon_nb.core.outside import cell_text_of
 from axon_nb.core.recordings import Recording, Recordings
 from axon_nb.core.snapshot import Elsewhere, ErasedRow
 from axon_nb.core.tree import Tree

@@ -6,8 +6,9 @@ from itertools import chain
 from axon_nb.core.calls import Call
 from axon_nb.core.context import START
 from axon_nb.core.items import LIBRARY
+from axon_nb.core.outside import is_last
 from axon_nb.core.page import Cell, Page
-from axon_nb.core.placement import Target, is_last
+from axon_nb.core.placement import Target
 from axon_nb.core.tree import MAIN
 from axon_nb.engine.destinations import Destination
 from axon_nb.engine.notebooks import Slot

@@ -35,24 +35,28 @@ class Ends {
     this.branches.forEach(end => (end.known = false));
   }
 
-  /** The end that a call should follow. */
-  above(call: Call): End {
+  /** The end that a call should follow. It has none if it names a turn at which no branch ends. */
+  above(call: Call): End | undefined {
     const { branches } = this;
+    const atAnchor = [...branches.values()].find(end => end.turn === (call.anchor ?? null));
+    if (call.pinned && !call.after) {
+      return call.anchor ? atAnchor : undefined;
+    }
     const root = { turn: null, stale: false, known: true };
     const start = call.after ? root : (branches.get('main') ?? root);
-    const marked = call.kind === 'mark' && [...branches.values()].find(end => end.turn === (call.anchor ?? null));
+    const marked = call.kind === 'mark' && !call.after && atAnchor;
     return marked || (branches.get(call.after || call.branch) ?? { ...start, known: start.known && this.complete });
   }
 }
 
-function whyStale(call: Call, source: string, above: End): Reason | undefined {
+function whyStale(call: Call, source: string, above: End | undefined): Reason | undefined {
   if (call.source !== source) {
     return 'edited';
   } else if (call.lost) {
     return 'lost';
   } else if (call.stale) {
     return 'data';
-  } else if (call.pinned && !call.after) {
+  } else if (!above) {
     return undefined;
   } else if (above.stale) {
     return 'above';

@@ -101,4 +101,4 @@ def chunks():
 def rows():
     yield from replay()
     yield from long_notebook()
-    # yield from chunks()
+    yield from chunks()

@@ -6,6 +6,7 @@ import nbformat
 
 from axon_nb import axon
 from tests.support.kernels import ask, recordings_of, write_notebook
+from tests.support.pages import Page
 
 
 def prompts():
@@ -64,3 +65,20 @@ def test_opening_keeps_the_recordings_that_run_all_clears(model, notebook, api, 
     assert "answer 1 to A" in book.run_all()[1] and len(model.requests) == 1
     [restored] = api.get("alternatives", path="notebook.ipynb", cell=book.cells[1].id)["alternatives"]
     assert (restored["source"], restored["turn"]) == (ask("A"), recordings_of(book.cells[1])[0]["turn"])
+
+
+def test_marks_know_what_cleared_cells_stand_for(model, notebook, api):
+    book = notebook(
+        ask("A"), ask("B"), "axon.request_sync('P', thread='u'); axon.request_sync('Q', thread='t');"
+    )
+    book.run_all()
+
+    def stale():
+        return api.post("marks", path="notebook.ipynb", cells=Page(book.path, book.cells).cells)["stale"]
+
+    for cell in book.cells:
+        cell.outputs, cell.execution_count = [], None
+    assert stale() == {}
+    del book.cells[1]
+    assert stale() == {book.cells[1].id: "context", book.cells[2].id: "above"}
+    assert api.send("POST", "marks", {"path": "notebook.ipynb", "cells": ["{}"]}).status_code == 400

@@ -152,6 +152,16 @@ def open_own_thread(db: Db, project: Json, notebook: str, name: str, taken: list
 
 
 @operation("read")
+def labels(db: Db, notebook: str) -> list[str]:
+    """Return the labels of the threads on which a notebook has made calls."""
+    live = "thread_id IN (SELECT id FROM axon_threads WHERE NOT deleted)"
+    return [
+        row[0]
+        for row in db.all(f"SELECT DISTINCT label FROM axon_calls WHERE notebook_id = ? AND {live}", notebook)
+    ]
+
+
+@operation("read")
 def history(db: Db, thread_id: str, since: int) -> list[tuple[Any, ...]]:
     """Return the records on a thread after `since`, each with its number in front."""
     return db.all(

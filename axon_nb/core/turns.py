@@ -14,8 +14,6 @@ Status = Literal["complete", "failed", "interrupted", "redacted", "placeholder"]
 RESTORED = "(restored)"
 """The author of a turn that came from a recording, which does not say who asked."""
 
-_SURROGATE = re.compile("[\ud800-\udfff]")
-
 
 def new_id() -> str:
     return os.urandom(12).hex()
@@ -35,7 +33,7 @@ def clean(text: str) -> str:
     try:
         text.encode()  # much quicker than a search
     except UnicodeEncodeError:
-        text = _SURROGATE.sub("\ufffd", text)
+        text = re.sub("[\ud800-\udfff]", "\ufffd", text)
     return text.replace("\x00", "\ufffd")
 
 

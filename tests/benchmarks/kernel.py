@@ -42,7 +42,7 @@ def replay():
         assert sum(cell.outputs[0].metadata.axon.replayed for cell in asking.cells[1:]) == CELLS
         return connect(location).close() or time
 
-    author, reader, base = interleaved(measure, ("author", "reader", "plain"), 3, warm=0)
+    author, reader, base = interleaved(measure, ("author", "reader", "plain"), 9)
     yield Row(f"Restart and Run All, {CELLS} cells replayed", author, base, "displaying the same HTML", 1.25)
     yield Row("the same, on a reader's empty store", reader, base, "displaying the same HTML", 1.5)
 

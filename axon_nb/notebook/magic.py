@@ -126,8 +126,9 @@ def run(shell: "InteractiveShell", line: str, body: str, before: str = "") -> No
 def _in_cell(work: Coroutine[Any, Any, Result], activity: Activity, quiet: bool, run: CellRun) -> Result:
     from axon_nb.engine import loop
     from axon_nb.notebook import outputs
-    from axon_nb.views import page, turn
+    from axon_nb.views import markdown, page, turn
 
+    markdown.parser()  # it loads while the store is still starting
     output, view = outputs.Output(), turn.Live()
     changes = shown = 0
 

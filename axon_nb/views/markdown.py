@@ -82,7 +82,7 @@ class _TooComplex(Exception):
 def _parse(text: str) -> "list[Token] | None":
     """Return the text's tokens, or None if it is too long or complex to format."""
     try:
-        return _parser().parse(text) if len(text) <= MAX_LENGTH else None
+        return parser().parse(text) if len(text) <= MAX_LENGTH else None
     except _TooComplex:
         return None
 
@@ -95,7 +95,7 @@ def _check_complexity(state: "StateCore") -> None:
 
 
 def _html(tokens: Sequence["Token"]) -> str:
-    return str(_parser().renderer.render(tokens, _parser().options, {}))
+    return str(parser().renderer.render(tokens, parser().options, {}))
 
 
 def _section(markup: str) -> str:
@@ -103,19 +103,20 @@ def _section(markup: str) -> str:
 
 
 @cache
-def _parser() -> "MarkdownIt":
+def parser() -> "MarkdownIt":
+    """Return the parser, which is imported and set up at the first call."""
     from markdown_it import MarkdownIt
 
-    parser = MarkdownIt("js-default", {"breaks": True, "maxNesting": MAX_DEPTH})
+    made = MarkdownIt("js-default", {"breaks": True, "maxNesting": MAX_DEPTH})
     # Link definitions hide their own text, and a long one used often multiplies the output.
-    parser.disable("reference")
-    parser.core.ruler.after("block", "check", _check_complexity)
-    parser.validateLink = lambda url: bool(_LINK.match(url))  # type: ignore[method-assign]
-    parser.inline.ruler.before("escape", "math", maths.inline_rule)
-    parser.block.ruler.before("table", "math", maths.block_rule, {"alt": ["paragraph"]})
+    made.disable("reference")
+    made.core.ruler.after("block", "check", _check_complexity)
+    made.validateLink = lambda url: bool(_LINK.match(url))  # type: ignore[method-assign]
+    made.inline.ruler.before("escape", "math", maths.inline_rule)
+    made.block.ruler.before("table", "math", maths.block_rule, {"alt": ["paragraph"]})
     for kind in ("fence", "code_block", "image", "math"):
-        parser.add_render_rule(kind, _render_token)
-    return parser
+        made.add_render_rule(kind, _render_token)
+    return made
 
 
 def _render_token(renderer: Any, tokens: Sequence["Token"], index: int, *_: Any) -> str:

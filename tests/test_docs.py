@@ -29,6 +29,7 @@ PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
 EXEMPT = {
     ("README", 'pip install ".[lab,local]"'): "installs, and starts Lab",
     ("README", 'pip install -e ".[test]"'): "installs, and runs these tests",
+    ("architecture", " front end"): "is a diagram",
     ("context", "Table of 9,000 rows"): "is output",
     ("development", 'pip install -e ".[test]"'): "installs, and runs these tests",
     ("development", "def test_sum(lab)"): "starts Lab",
@@ -36,6 +37,7 @@ EXEMPT = {
     ("development", "HISTORY_COUNT=100"): "runs these tests at length",
     ("development", 'installed="$VIRTUAL_ENV'): "changes the installation",
     ("performance", "python -m tests.benchmarks"): "installs the peers, and rewrites its page",
+    ("replay", "StaleContext:"): "is output",
 }
 if not find_spec("semantic_kernel"):  # .ci/run installs it last, and then runs that page again
     EXEMPT["adapters", "from semantic_kernel"] = "needs older libraries than the other tests"

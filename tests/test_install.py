@@ -98,13 +98,13 @@ def test_wheel_built_from_the_sdist(source, tmp_path, model):
     run(sys.executable, "-m", "build", source)
     (wheel,) = source.glob("dist/*.whl")
     paths = install(wheel, tmp_path / "env")
-    assert "axon-nb:order" in check_files(paths, source)
+    assert "axon-nb:requests" in check_files(paths, source)
     check_answers(paths, model)
 
 
 def test_git_url_without_node_replaces_a_stale_extension(source, path_without_node, tmp_path, model):
-    plugin = source / "labextension/src/order.ts"
-    plugin.write_text(plugin.read_text("utf-8").replace("axon-nb:order", "axon-nb:edited"), "utf-8")
+    plugin = source / "labextension/src/requests.ts"
+    plugin.write_text(plugin.read_text("utf-8").replace("axon-nb:requests", "axon-nb:edited"), "utf-8")
     git = ("git", "-C", source, "-c", "user.name=Test", "-c", "user.email=", "-c", "commit.gpgsign=false")
     run(*git, "init")
     run(*git, "add", "--force", ".")

@@ -5,8 +5,6 @@ import pytest
 from axon_nb import axon
 from axon_nb.core import mentions
 from axon_nb.core.errors import UsageError
-from axon_nb.core.templates import Template
-from axon_nb.engine import requests
 from axon_nb.notebook import lines
 from axon_nb.prompt import describe
 from axon_nb.prompt.file_types import from_bytes
@@ -38,7 +36,7 @@ def test_each_limit_is_exact_and_named():
 
 def test_a_prompt_stops_being_filled_at_the_limit():
     with pytest.raises(UsageError, match="10,000,000"):
-        requests.filled(Template("{{x}}" * 11 + "{{never_reached}}"), {"x": "a" * 10**6})
+        axon.map_sync("{{x}}" * 11 + "{{never_reached}}", [{"x": "a" * 10**6}])
 
 
 def test_a_huge_value_is_refused_by_its_length():

@@ -16,7 +16,7 @@ from axon_nb.core.recordings import Recording, Recordings
 from axon_nb.core.snapshot import Elsewhere, Snapshot
 from axon_nb.engine.activity import Activity
 from axon_nb.runtime import Recent
-from axon_nb.store import connect, projects
+from axon_nb.store import Store, connect, projects
 from axon_nb.store.cache import CACHED_THREADS
 from axon_nb.store.ops import notebooks
 from axon_nb.store.projects import Project
@@ -81,10 +81,14 @@ class Notebook:
             if key not in self._stores:
                 self._stores[key] = self._open(location, project)
             if self._unkept:
-                unkept = {recording.key: recording.to_json() for recording in self._unkept}
-                connect(location).run(notebooks.keep_recordings, self._stores[key].id, unkept)
-                self._unkept = []
+                self._keep(connect(location), self._stores[key].id)
             return self._stores[key]
+
+    def _keep(self, store: Store, notebook_id: str) -> None:
+        unkept = {recording.key: recording for recording in self._unkept}
+        if lacking := store.run(notebooks.lacking, notebook_id, list(unkept)):
+            store.run(notebooks.keep_recordings, notebook_id, {key: unkept[key].to_json() for key in lacking})
+        self._unkept = []
 
     def forget_store(self, location: str, project: Project) -> None:
         """Look the notebook up again next time, since a thread was deleted or the store replaced."""

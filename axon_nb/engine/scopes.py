@@ -7,7 +7,6 @@ from dataclasses import dataclass, field
 from pathlib import Path, PurePath
 from typing import TYPE_CHECKING, Any
 
-from axon_nb import tools
 from axon_nb.core.errors import UsageError, suggest
 from axon_nb.engine import agents
 from axon_nb.engine.agents import Agent
@@ -46,17 +45,21 @@ class Scope:
         """Tools, Agents, and names in OURS."""
         found: list[Any] = []
         for spec in listed(specs):
+            from axon_nb.tools import resolve  # a call with no tools never needs it
+
             if isinstance(spec, str):
                 spec = self._tool_named(spec)
             if isinstance(spec, list | tuple):
                 found += self.tools(spec)
             else:
                 is_ours = isinstance(spec, Agent) or (isinstance(spec, str) and spec in OURS)
-                found.append(spec if is_ours else tools.resolve(spec))
+                found.append(spec if is_ours else resolve(spec))
         return tuple(found)
 
     def _tool_named(self, name: str) -> Any:
-        if name in (*tools.BUILT_IN, *OURS):
+        from axon_nb.tools import BUILT_IN
+
+        if name in (*BUILT_IN, *OURS):
             if inspect.isfunction(own := self.names.get(name)) and own.__module__ == "__main__":
                 raise UsageError(
                     f"{name} is a built-in tool, and a function of yours too. Rename the function."

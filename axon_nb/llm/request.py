@@ -4,11 +4,13 @@ import math
 import re
 from collections.abc import Awaitable, Callable, Mapping, Sequence
 from dataclasses import dataclass, field
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from axon_nb.core.errors import UsageError, suggest
 from axon_nb.core.turns import Entry, Json, Turn
-from axon_nb.tools.base import Tool
+
+if TYPE_CHECKING:
+    from axon_nb.tools.base import Tool
 
 LIMITS = {"max_steps": 20, "tool_timeout": 120, "tool_output": 20_000}
 """Rounds of tool calls in a turn, seconds for one call, and characters in one result."""
@@ -39,7 +41,7 @@ class Request:
     settings: Json = field(default_factory=dict)
     may_download: bool = True
     named: bool = False
-    tools: Sequence[Tool] = ()
+    tools: Sequence["Tool"] = ()
     variables: Mapping[str, Any] = field(default_factory=dict, repr=False)
     schema: Any = None
     load: Callable[[str], bytes] = _nothing_stored

@@ -167,8 +167,8 @@ class Client(Store):
 
 
 def _receive(link: Link) -> Any:
-    """Return the owner's next message, skipping heartbeats. Raises TimeoutError if it goes silent."""
-    while link.poll(SILENCE_SECONDS):
+    """Return the owner's next message, skipping heartbeats. Raises OSError if it goes silent."""
+    while sys.platform != "win32" or link.poll(SILENCE_SECONDS):  # a socket has its own timeout
         if message := link.recv_bytes():
             return json.loads(message)
     raise TimeoutError

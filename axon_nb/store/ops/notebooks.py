@@ -99,23 +99,29 @@ def open_notebook(
     return str(notebook)
 
 
-@operation("write")
-def keep_recordings(db: Db, notebook: str, recordings: dict[str, Json]) -> None:
-    """Keep the recordings whose turns this project lacks, since Run All clears them from the file."""
-    ids = list(recordings)
+@operation("read")
+def lacking(db: Db, notebook: str, turn_ids: list[str]) -> list[str]:
+    """Return the turns that the notebook's project has neither stored, kept as recordings, nor erased."""
     for project, author in db.all("SELECT project_id, author FROM axon_notebooks WHERE id = ?", notebook):
         known = db.all(
             "SELECT coalesce(recorded_id, id) FROM axon_turns WHERE coalesce(recorded_id, id) = ANY(?)"
             " AND status <> 'placeholder' AND thread_id IN (SELECT id FROM axon_threads WHERE project_id = ?)"
             " UNION SELECT turn_id FROM axon_recordings WHERE notebook_id = ?"
             " UNION SELECT turn_id FROM axon_erased WHERE author = ? AND turn_id = ANY(?)",
-            *(ids, project, notebook, author, ids),
+            *(turn_ids, project, notebook, author, turn_ids),
         )
         skip = {row[0] for row in known}
-        if new := {at: r for at, r in recordings.items() if at not in skip}:
-            seq = threads.next_seq(db)
-            rows = [(seq, notebook, r["thread"], at, json.dumps(r)) for at, r in new.items()]
-            db.insert("axon_recordings", rows)
+        return [turn for turn in turn_ids if turn not in skip]
+    return []
+
+
+@operation("write")
+def keep_recordings(db: Db, notebook: str, recordings: dict[str, Json]) -> None:
+    """Keep the recordings whose turns this project lacks, since Run All clears them from the file."""
+    if new := lacking(db, notebook, list(recordings)):
+        seq = threads.next_seq(db)
+        rows = [(seq, notebook, recordings[at]["thread"], at, json.dumps(recordings[at])) for at in new]
+        db.insert("axon_recordings", rows)
 
 
 @operation("read")

@@ -45,6 +45,7 @@ def commit(planned: PlannedCall, new: Sequence[NewTurn], items: Sequence[str] = 
     if _can_wait(planned, writes[0]):
         receipts: list[tuple[Receipt, str | None]] = [(thread.cache.commit_with_next(writes[0], blobs), None)]
     else:
+        to.stop_sharing_reads()
         receipts = thread.cache.commit(writes, planned.basis._replace(items=list(items)), blobs)
 
     results = []

@@ -1,12 +1,15 @@
 """Where a call is sent."""
 
+from collections.abc import Callable, Hashable
 from dataclasses import dataclass, field, replace
-from typing import Self
+from typing import Self, TypeVar
 
 from axon_nb.core.placement import Target
 from axon_nb.engine.activity import Activity
 from axon_nb.engine.notebooks import CellRun
 from axon_nb.store.projects import Project
+
+T = TypeVar("T")
 
 
 @dataclass(frozen=True)
@@ -36,6 +39,14 @@ class Destination:
     @property
     def branch(self) -> str:
         return self.target.branch
+
+    def read(self, key: Hashable, read: Callable[[], T]) -> T:
+        """Return what `read` gets from the store, or what it has just got for a replayed cell above."""
+        return self.run.reads.get((self.location, self.project.locator, key), read) if self.run else read()
+
+    def stop_sharing_reads(self) -> None:
+        if self.run:
+            self.run.reads.close()
 
     def aimed(self, **changes: str | bool | None) -> Self:
         """Return this destination with some fields of its target changed."""

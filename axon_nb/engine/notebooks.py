@@ -15,6 +15,7 @@ from axon_nb.core.page import Cell, Page
 from axon_nb.core.recordings import Recording, Recordings
 from axon_nb.core.snapshot import Elsewhere, Snapshot
 from axon_nb.engine.activity import Activity
+from axon_nb.engine.shared_reads import SharedReads
 from axon_nb.runtime import Recent
 from axon_nb.store import Store, connect, projects
 from axon_nb.store.cache import CACHED_THREADS
@@ -163,7 +164,8 @@ class CellRun:
     `shown` and `rows` are what the cell showed before. `notice` is a sentence about its place, and
     `doubt` says why that is not known.
     By label, `counts` has its calls, `threads` its threads, and `repeats` its identical requests.
-    `more_follow` says that this is one of several `%%axon` cells that run in a row; they share `looked_up`.
+    `more_follow` says that this is one of several `%%axon` cells that run in a row; they share `looked_up`
+    and `reads`.
     """
 
     notebook: Notebook
@@ -183,6 +185,7 @@ class CellRun:
     unfinished: int = 0
     more_follow: bool = False
     looked_up: Lookups = field(default_factory=Lookups)
+    reads: SharedReads = field(default_factory=SharedReads)
     repeats: dict[str, Counter[tuple[str | None, str]]] = field(default_factory=dict)
 
     def __post_init__(self) -> None:
@@ -191,6 +194,8 @@ class CellRun:
         self._as_cells: list[Cell] = []
         self._later_page: tuple[list[Cell], int, str] | None = None
         self._lock = threading.Lock()
+        if not self.shown.asks:  # Python code may change the store between its calls
+            self.reads.close()
         self._publish()
 
     def next_slot(self, label: str) -> Slot:

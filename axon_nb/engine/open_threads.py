@@ -164,7 +164,7 @@ def _as_before(to: Destination, stored: StoredNotebook, label: str) -> ThreadCac
     if label not in stored.threads:
         return None
     try:
-        cache = _refreshed(to, *stored.threads[label])
+        cache = to.read(stored.threads[label], lambda: _refreshed(to, *stored.threads[label]))
     except ErasedError:
         return None
     return cache if stored.reloads.setdefault(label, cache.reloads) == cache.reloads else None

@@ -199,6 +199,7 @@ async def ask_model(
     """Execute a request and commit its turn. `row` is the batch and position of a row of `map`."""
     from axon_nb.engine.execute import Attempt  # a replay never needs it
 
+    planned.to.stop_sharing_reads()
     activity, attempt = planned.to.activity, Attempt(planned, at, request, draft, row)
     try:
         await attempt.run(delegate=ask)

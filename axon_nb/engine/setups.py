@@ -202,7 +202,8 @@ def stated(options: Mapping[str, Any], scope: Scope | None) -> list[Setup]:
 
 
 def _with_project(setup: Setup, viewpoint: CallViewpoint) -> Setup:
-    standing = for_request.standing(viewpoint)
+    latest = viewpoint.to.read("standing", lambda: for_request.latest_standing(viewpoint))
+    standing = for_request.standing(viewpoint, latest)
     if brief := next((row for row in standing if row["kind"] == "project"), None):
         instructions, pinned = for_request.brief(viewpoint, brief)
         setup = replace(setup, instructions=instructions, pinned=pinned.files, items=pinned.turns)

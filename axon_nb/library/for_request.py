@@ -76,10 +76,13 @@ def _content(item: Item) -> str | bytes:
     return item.data if "blob" in item.entry.data else item.text or "(empty)"
 
 
-def standing(viewpoint: Viewpoint) -> list[Json]:
+def latest_standing(viewpoint: Viewpoint) -> list[Json]:
     """Return the index rows of the project's brief and the approved memories and skills, newest first."""
-    locator = viewpoint.project.locator
-    rows = connect(viewpoint.location).run(items.standing, locator, settings.author())
+    return connect(viewpoint.location).run(items.standing, viewpoint.project.locator, settings.author())
+
+
+def standing(viewpoint: Viewpoint, rows: list[Json]) -> list[Json]:
+    """Return the rows of `latest_standing` as the cells above have left them."""
     own = next((row for row in rows if row["near"]), None)
     line = viewpoint.line_of(own["thread_id"], own["thread"]) if own else None
     if not (line and (line.above or line.below)):

@@ -22,6 +22,8 @@ interface Snapshot {
   cells?: string[];
   /** The cells that the gesture has queued. */
   queued: Set<ICellModel>;
+  /** The id of the cell that it sent last. From it the kernel learns of requests that it dropped. */
+  last?: string;
 }
 
 /** A cell that Lab is about to send, with what it showed before its outputs were cleared. */
@@ -83,8 +85,10 @@ function sendPage(kernel: Kernel.IKernelConnection, context: NotebookPanel['cont
       ...(root && { root }),
       page: snapshot.id,
       ...(snapshot.cells && { cells: snapshot.cells }),
+      ...(snapshot.last && { follows: snapshot.last }),
       ...(before.rows.length > 0 && { rows: before.rows })
     };
+    snapshot.last = idOf(cell);
     const code = fresh.delete(cell) ? withFresh(content.code) : content.code;
     const future = send({ ...content, code }, disposeOnDone, { ...metadata, cellId: idOf(cell), axon });
     queueOf(context.model.sharedModel).add(idOf(cell), before, future.done);

@@ -63,6 +63,7 @@ def test_run_all_sends_one_snapshot_until_the_extension_is_loaded(lab):
     notebook = lab.open([REPORT, f"%load_ext axon_nb\n{REPORT}", showing(REPORT, CALL)])
     notebook.restart_and_run_all()
     before, loading, after = (heard(notebook, index) for index in range(3))
+    assert loading.pop("follows") == notebook.ids()[0] and after["follows"] == notebook.ids()[1]
     assert before == loading and "cells" not in after and after["page"] == before["page"]
     assert described(before)[2] == {"source": source_hash(REPORT), "state": "shown", "calls": [CALL]}
 

@@ -13,6 +13,7 @@ import pytest
 
 from axon_nb import axon
 from tests.support.kernels import ask, cli, text_of, write_notebook
+from tests.support.pages import Page
 from tests.support.servers import Reply
 
 
@@ -35,6 +36,18 @@ def book(model, notebook):
     book = notebook(ask("A"), ask("B 300"), ask("C"))
     book.run_all()
     return book
+
+
+def test_a_cell_that_the_kernel_dropped_from_run_all_counts_as_cleared(book, model):
+    last = book.insert(ask("D"))
+    page = Page(book.path, book.cells)
+    book.run(0, page=page)
+    book.run(1, page=page)
+    for dropped in book.cells[2:4]:
+        page.sent_with(dropped)
+    said = re.findall(r"Includes the stored answer of code cell (\d)", book.run(last, page=page))
+    assert said == ["3", "4"]
+    assert users(model) == ["A", "B 300", "C", "D"]
 
 
 def test_an_emptied_cell_is_not_sent(book, model):

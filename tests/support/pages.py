@@ -41,12 +41,14 @@ class Page:
     def __init__(self, path, cells):
         self.place = {"path": path.name, "root": str(path.parent), "page": uuid.uuid4().hex}
         self.cells = [described(cell) for cell in cells if cell.cell_type == "code"]
-        self.is_loaded = False
+        self.is_loaded, self.last = False, None
 
     def sent_with(self, cell):
         rows = [call["turn"] for call in recordings_of(cell) if _is_row(call)]
         sent = (
             self.place | ({} if self.is_loaded else {"cells": self.cells}) | ({"rows": rows} if rows else {})
         )
+        sent |= {"follows": self.last} if self.last else {}
+        self.last = cell.id
         self.is_loaded |= bool(_LOADS.search(cell.source) or recordings_of(cell))
         return sent

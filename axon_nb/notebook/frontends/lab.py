@@ -35,6 +35,7 @@ class Lab:
         self._cells: list[Cell] = []
         self._places: dict[str, int] = {}
         self._parsed: dict[str, tuple[Cell, bool]] = {}
+        self._last_run: int | None = None
 
     def path(self, sent: Json) -> Path:
         path = Path(sent.get("root", "")).expanduser() / str(sent["path"])
@@ -48,12 +49,23 @@ class Lab:
                 return None
             opened = self._opened = self._notebooks.at(self.path(sent), read_cell(sent["cells"][0])[0].id)
             opened.read_files()
-            self._page_id = sent["page"]
+            self._page_id, self._last_run = sent["page"], None
             self._read_page(opened, sent["cells"])
         if (index := self._places.get(cell_id)) is None:
             return None
+        self._clear_dropped(sent.get("follows", ""))
+        self._last_run = index
         shown = self._cells[index]._replace(source=source, name=f"Code cell {index + 1}")
         return opened.start(self._cells, index, shown, rows=[str(row) for row in sent.get("rows", ())])
+
+    def _clear_dropped(self, follows: str) -> None:
+        """Clear the cells that were sent since the last run, up to the cell `follows`, but never ran.
+
+        After an error the kernel drops the requests that are waiting, yet runs those that come later.
+        """
+        if self._last_run is not None:
+            for index in range(self._last_run + 1, self._places.get(follows, -1) + 1):
+                self._cells[index] = self._cells[index]._replace(calls=(), cleared=True)
 
     def _read_page(self, opened: OpenNotebook, texts: Iterable[str]) -> None:
         self._parsed = {text: self._parsed.get(text) or read_cell(text) for text in texts}

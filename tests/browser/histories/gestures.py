@@ -68,6 +68,7 @@ def run(history, cell, how="run"):
         if log.stalled.is_set():
             notebook.js("await panel.sessionContext.session.kernel.interrupt()")
     notebook.finish()
+    notebook.wait_for_cells()  # the command ends at the first error, but later cells may still run
     history.did(f"{how} {f'cell {cell.number}' if cell else 'all'}", [cell] if cell else history.writer.page)
 
 

@@ -90,7 +90,7 @@ def test_two_cells_with_one_id_are_told_apart(lab):
     ids = [json.loads(cell)["id"] for cell in heard(notebook, 1)["cells"]]
     assert len(set(notebook.ids())) == 2 and len(set(ids)) == 3
     assert [json.loads(notebook.text(index))["cellId"] for index in (1, 2)] == ids[1:]
-    assert heard(notebook, 1) == heard(notebook, 2)
+    assert heard(notebook, 1) | {"follows": ids[1]} == heard(notebook, 2)
 
 
 def test_position_follows_edits_kernels_and_renames(lab):

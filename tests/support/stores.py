@@ -43,6 +43,7 @@ class Server:
         with (self.data / "postgresql.conf").open("a") as conf:
             conf.write(f"port={self.port}\nlisten_addresses='127.0.0.1'\nunix_socket_directories=''\n")
             conf.write("fsync=off\n")  # tests crash the server, never the machine
+            conf.write("autovacuum=off\n")  # an open transaction of its own would keep erased rows on disk
         self.control("start")
 
     def _run(self, program, *args):
